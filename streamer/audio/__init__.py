@@ -1,0 +1,1 @@
+"""From samples to utterances: sources, resampling, voice activity and segmenting."""

@@ -1,0 +1,132 @@
+"""The events of a call. Times are seconds of audio since the call began."""
+
+from typing import Any, Literal, get_args
+
+import msgspec
+
+
+class _Event(msgspec.Struct, frozen=True, kw_only=True, tag_field="type"):
+    v: Literal[1] = 1
+    call: str
+
+    @property
+    def type(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+class _Numbered(_Event, frozen=True, kw_only=True):
+    seq: int
+
+
+class Party(msgspec.Struct, frozen=True):
+    channel: int
+    speaker: str
+    role: str | None
+    scored: bool
+
+
+class Prosody(msgspec.Struct, frozen=True):
+    """The median pitch (null if nothing was voiced) and the mean perceived loudness."""
+
+    pitch_hz: float | None
+    loudness: float
+
+
+class SpeakerSummary(msgspec.Struct, frozen=True):
+    """`emotions` counts turns by label."""
+
+    speaker: str
+    role: str | None
+    turns: int
+    talk_time: float
+    emotions: dict[str, int]
+
+
+class Summary(msgspec.Struct, frozen=True):
+    duration: float
+    speakers: list[SpeakerSummary]
+
+
+class CallStart(_Numbered, frozen=True, kw_only=True, tag="call_start"):
+    """A call's first event."""
+
+    rate: int
+    parties: list[Party]
+    model: str
+    labels: list[str]
+
+
+class SpeechStart(_Numbered, frozen=True, kw_only=True, tag="speech_start"):
+    """Someone has begun to speak. No turn follows if the sound proves not to be their speech."""
+
+    channel: int
+    speaker: str
+    start: float
+
+
+class _Utterance(_Event, frozen=True, kw_only=True):
+    turn: int
+    channel: int
+    speaker: str
+    role: str | None
+    start: float
+    end: float
+    emotion: str | None = None
+    confidence: float | None = None
+    shift: bool | None = None
+    sentiment: float | None = None
+    text: str | None = None
+    probabilities: dict[str, float] | None = None
+    prosody: Prosody | None = None
+
+
+class Turn(_Utterance, frozen=True, kw_only=True, tag="turn"):
+    """One utterance, and how it sounds. The scores are null if the party is not scored."""
+
+    seq: int
+
+
+class Partial(_Utterance, frozen=True, kw_only=True, tag="partial"):
+    """An utterance that is still going on. It changes no state, and its turn may differ."""
+
+
+class Gap(_Event, frozen=True, kw_only=True, tag="gap"):
+    """Lost audio (`seconds` of it), or events that one subscriber missed (no `seq`)."""
+
+    seq: int | None
+    lost: Literal["audio", "events"]
+    seconds: float | None = None
+    events: int | None = None
+
+
+class Error(_Numbered, frozen=True, kw_only=True, tag="error"):
+    """Why a call is ending too soon."""
+
+    message: str
+
+
+class CallEnd(_Numbered, frozen=True, kw_only=True, tag="call_end"):
+    """A call's last event."""
+
+    summary: Summary
+
+
+Event = CallStart | SpeechStart | Turn | Partial | Gap | Error | CallEnd
+TYPES: tuple[str, ...] = tuple(kind.__struct_config__.tag for kind in get_args(Event))
+
+_encoder = msgspec.json.Encoder()
+_decoder = msgspec.json.Decoder(Event)
+
+
+def to_json(event: Event) -> str:
+    return _encoder.encode(event).decode()
+
+
+def from_json(text: str | bytes) -> Event:
+    event: Event = _decoder.decode(text)
+    return event
+
+
+def json_schema() -> dict[str, Any]:
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return dialect | {"title": "erc-stream event"} | msgspec.json.schema(Event)

@@ -1,0 +1,1 @@
+"""What one utterance sounds like, as numbers."""

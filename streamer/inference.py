@@ -1,0 +1,27 @@
+"""The one way that ONNX networks are opened."""
+
+from typing import TypeAlias
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+from onnxruntime import InferenceSession
+
+Floats = NDArray[np.float32]
+Session: TypeAlias = InferenceSession
+
+# Some builds report usage to their maker unless told not to.
+onnxruntime.disable_telemetry_events()
+
+
+def open_network(model: bytes | str) -> Session:
+    """Open a network that runs on the calling thread; several threads may share it.
+
+    Utterances are small jobs, so cores are better spent on one each than on splitting them.
+    """
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 4
+    # A memory plan would be cached for every utterance length that is met.
+    options.enable_mem_pattern = False
+    return Session(model, options, providers=["CPUExecutionProvider"])
