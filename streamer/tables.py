@@ -20,8 +20,13 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from None
 
 
+def column_name(cell: str) -> str:
+    """`Votes Angry` and `votes-angry` are both `votes_angry`."""
+    return "_".join(cell.lower().replace("-", " ").split())
+
+
 def read_table(path: Path, required: Sequence[str]) -> Iterator[tuple[int, dict[str, str]]]:
-    """Yield each row's line number and its cells by lower-case column name."""
+    """Yield each row's line number and its cells by `column_name`."""
     lines = io.StringIO(read_text(path)).readlines()
     above, separator, columns = _find_header(path, lines, required)
     rows = csv.reader(lines[above + 1 :], delimiter=separator, skipinitialspace=True)
@@ -30,7 +35,7 @@ def read_table(path: Path, required: Sequence[str]) -> Iterator[tuple[int, dict[
             line, cells = above + 1 + rows.line_num, [cell.strip() for cell in row]
             if any(cells[len(columns) :]):
                 raise InputError(f"{path}, line {line}: more cells than the header has columns")
-            if any(cells) and [cell.lower() for cell in cells] != columns:
+            if any(cells) and list(map(column_name, cells)) != columns:
                 yield line, dict.fromkeys(columns, "") | dict(zip(columns, cells, strict=False))
     except csv.Error as error:
         raise InputError(f"{path}, line {above + 1 + rows.line_num}: {error}") from None
@@ -44,7 +49,7 @@ def _find_header(
             cells = csv.reader(
                 [line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True
             )
-            columns = [cell.strip().lower() for cell in next(cells)]
+            columns = list(map(column_name, next(cells)))
             if set(required) <= set(columns):
                 if twice := [name for name in columns if name and columns.count(name) > 1]:
                     raise InputError(f"{path}: the column {twice[0]!r} appears twice")

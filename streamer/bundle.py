@@ -1,0 +1,114 @@
+"""Model bundles: a folder with `bundle.json` and the ONNX files that it names. No pickles."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta
+
+from streamer.dialogue.cell import Step
+from streamer.dialogue.decoder import DecoderSettings
+from streamer.errors import BundleError
+from streamer.features import prosody
+from streamer.features.voice import VoiceMeter
+from streamer.inference import Session, open_network
+
+FORMAT = 1
+DESCRIPTION = "bundle.json"
+SHIPPED = ("default", "open")
+
+Polarity = Annotated[float, Meta(ge=-1, le=1)]
+
+
+class File(msgspec.Struct, frozen=True):
+    path: str  # from the bundle's folder; failing that, from the shipped models' folder
+    sha256: str
+
+
+class Description(msgspec.Struct, frozen=True):
+    format: int
+    name: str
+    labels: list[str]
+    polarity: dict[str, Polarity]
+    prosody: bool
+    decoder: DecoderSettings
+    encoder: File
+    cell: File
+
+
+class _Version(msgspec.Struct):
+    format: int
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """Loaded networks. They hold no call's state, and threads may share them."""
+
+    description: Description
+    meter: VoiceMeter
+    cell: Session
+
+
+def shipped_folder() -> Path:
+    """Inside the package when installed from a wheel, beside it in a checkout."""
+    package = Path(__file__).parent
+    return package / "models" if (package / "models").is_dir() else package.parent / "models"
+
+
+def load_bundle(model: str | Path) -> Bundle:
+    """Load `default`, `open` or a folder, and check that its parts belong together."""
+    folder = shipped_folder() / model if model in SHIPPED else Path(model)
+    try:
+        description = _read_description(folder)
+        encoder, cell = _open(folder, description.encoder), _open(folder, description.cell)
+        _check_parts(description, encoder, cell)
+        return Bundle(description, VoiceMeter(encoder, prosody=description.prosody), cell)
+    except BundleError as error:
+        raise BundleError(f"model {str(model)!r}: {error}") from None
+
+
+def _read_description(folder: Path) -> Description:
+    try:
+        text = (folder / DESCRIPTION).read_text(encoding="utf-8-sig")
+        version = msgspec.json.decode(text, type=_Version).format
+        if version != FORMAT:
+            raise BundleError(f"its format is version {version}; this release reads {FORMAT}")
+        return msgspec.json.decode(text, type=Description)
+    except OSError:
+        raise BundleError(
+            f"not one of {', '.join(SHIPPED)}, nor a folder with a {DESCRIPTION}"
+        ) from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise BundleError(f"{DESCRIPTION} is not valid: {error}") from None
+
+
+def _open(folder: Path, file: File) -> Session:
+    places = (folder / file.path, shipped_folder() / file.path)
+    path = next((place for place in places if place.is_file()), None)
+    if path is None:
+        raise BundleError(f"{file.path} is missing")
+    try:
+        with path.open("rb") as opened:
+            if hashlib.file_digest(opened, "sha256").hexdigest() != file.sha256:
+                raise BundleError(
+                    f"{file.path} is damaged, or is not the file that it was made with"
+                )
+        return open_network(str(path))
+    except BundleError:
+        raise
+    except Exception as error:  # onnxruntime's errors share no narrower base
+        raise BundleError(f"{file.path} cannot be loaded: {str(error).splitlines()[0]}") from None
+
+
+def _check_parts(description: Description, encoder: Session, cell: Session) -> None:
+    labels = json.loads(cell.get_modelmeta().custom_metadata_map.get("labels", "null"))
+    if labels != description.labels or len(cell.get_outputs()) != len(Step._fields):
+        raise BundleError(f"its labels are {description.labels}, but its cell has {labels}")
+    if set(description.polarity) != set(labels):
+        raise BundleError("its polarity must have one entry for each of its labels")
+    given = encoder.get_outputs()[0].shape[-1] + description.prosody * prosody.SIZE
+    if given != (taken := cell.get_inputs()[0].shape[-1]):
+        raise BundleError(f"its encoder and prosody give {given} features; its cell takes {taken}")

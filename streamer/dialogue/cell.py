@@ -1,0 +1,55 @@
+"""One call's DialogueRNN state, stepped a turn at a time by the exported cell."""
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+import numpy as np
+
+from streamer.features.voice import Voice
+from streamer.inference import Floats, Session
+
+HISTORY = 64  # turns that attention reaches back, so that hour ten costs what minute one does
+LONG_PAUSE_S = 9.0  # stands for any pause after which a turn is not the same sentence
+
+
+class Step(NamedTuple):
+    """A turn's result, and the state that follows it."""
+
+    probabilities: Floats
+    speech: Floats  # the chance that the sound is speech at all
+    party: Floats
+    scene: Floats  # the paper's global state
+    emotion: Floats
+
+
+class DialogueState:
+    def __init__(self, cell: Session) -> None:
+        self._cell = cell
+        sizes = {port.name: port.shape[-1] for port in cell.get_inputs()}
+        self._blank = {name: np.zeros((1, size), np.float32) for name, size in sizes.items()}
+        self._parties: dict[Hashable, Floats] = {}
+        self._emotion = self._blank["emotion"]
+        # Attending to one zero state gives the first turn its zero context.
+        self._history = self._blank["history"][None]
+
+    def try_step(self, party: Hashable, voice: Voice | None, pause_s: float) -> Step:
+        """Score a turn without changing anything. With no voice, the turn is only context."""
+        feed = self._blank | {
+            "pause": np.array([[min(pause_s, LONG_PAUSE_S)]], np.float32),
+            "party": self._parties.get(party, self._blank["party"]),
+            "history": self._history,
+            "emotion": self._emotion,
+        }
+        if voice:
+            feed |= {
+                "voice": voice.vector[None],
+                "cues": voice.cues[None],
+                "heard": np.ones((1, 1), np.float32),
+            }
+        return Step(*self._cell.run(None, feed))
+
+    def accept(self, party: Hashable, step: Step) -> None:
+        earlier = self._history[:, 1 - HISTORY :] if self._parties else self._history[:, :0]
+        self._history = np.concatenate((earlier, step.scene[None]), axis=1)
+        self._parties[party] = step.party
+        self._emotion = step.emotion
