@@ -1,0 +1,69 @@
+"""Play labelled clips, composed into calls, through the live path. It needs no torch."""
+
+import random
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import soxr
+
+from streamer.audio.encodings import ENCODINGS
+from streamer.audio.frames import PHONE_RATE, WIDE_RATE
+from streamer.events import Turn
+from streamer.inference import Floats
+from streamer.tracker import Tracker
+from streamer.training.manifest import Clip, by_speaker, load_wave
+from streamer.training.scripts import Line, write_script
+
+_PAUSE_S = 0.75
+
+
+class Outcome(NamedTuple):
+    line: Line[Clip]
+    position: float  # 0 at the call's first turn, towards 1 at its last
+    turn: Turn | None  # the longest that was heard in the clip
+
+
+def play_calls(
+    tracker: Tracker, clips: Sequence[Clip], *, calls: int, turns: int, phone: bool, seed: int
+) -> Iterator[list[Outcome]]:
+    """Speakers take turns at being paired, so that each is heard about equally often."""
+    rng, speakers = random.Random(seed), []
+    waiting: list[dict[str, list[Clip]]] = []
+    for own in by_speaker(clips):
+        by_label = defaultdict(list)
+        for clip in own:
+            by_label[clip.emotion or tracker.bundle.description.labels[0]].append(clip)
+        speakers.append(dict(by_label))
+    for _ in range(calls):
+        if len(waiting) < 2:
+            waiting = rng.sample(speakers, len(speakers))
+        pair, waiting = waiting[:2], waiting[2:]
+        yield _play(tracker, write_script(pair, turns, rng), phone)
+
+
+def _play(tracker: Tracker, script: list[Line[Clip]], phone: bool) -> list[Outcome]:
+    rate = PHONE_RATE if phone else WIDE_RATE
+    call = tracker.open_call(rate, 2)
+    load = lru_cache(maxsize=256)(load_wave)
+    outcomes = []
+    for index, line in enumerate(script):
+        wave = np.pad(load(line.item.path), (0, round(_PAUSE_S * WIDE_RATE)))
+        wave = _through_phone(wave) if phone else wave
+        audio = np.zeros((len(wave), 2), wave.dtype)
+        audio[:, line.party] = wave
+        heard = [event for event in call.push(audio) if isinstance(event, Turn)]
+        longest = max(heard, key=lambda turn: turn.end - turn.start, default=None)
+        outcomes.append(Outcome(line, index / len(script), longest))
+    return outcomes
+
+
+def _through_phone(wave: Floats) -> np.ndarray:
+    """300 to 3400 Hz, rounded to mu-law's steps."""
+    spectrum = np.fft.rfft(soxr.resample(wave, WIDE_RATE, PHONE_RATE))
+    hertz = np.linspace(0, PHONE_RATE / 2, len(spectrum))
+    narrow = np.fft.irfft(spectrum * ((hertz >= 300) & (hertz <= 3400)))
+    steps = np.unique(ENCODINGS["mulaw"].decode(bytes(range(256)), 1))
+    return steps[np.searchsorted((steps[1:].astype(float) + steps[:-1]) / 2, narrow * 32768)]

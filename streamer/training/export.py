@@ -1,0 +1,70 @@
+"""Write torch networks as the ONNX files that the live path runs."""
+
+import json
+import logging
+import tempfile
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import onnx
+import torch
+from onnxruntime.quantization import quantize_dynamic
+from torch import Tensor, nn
+
+from streamer.dialogue.cell import Step
+from streamer.features.voice import STEP
+from streamer.training.network import LiveStep
+
+
+def _export(
+    network: nn.Module,
+    path: Path,
+    inputs: Mapping[str, Tensor],
+    outputs: Sequence[str],
+    free_axes: Mapping[str, Mapping[int, str]] | None = None,
+) -> None:
+    # The tracing exporter, since the newer one stores the source's file paths in the graph.
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            network.cpu().eval(),
+            tuple(inputs.values()),
+            path,
+            input_names=list(inputs),
+            output_names=list(outputs),
+            dynamic_axes=free_axes,
+            opset_version=20,
+            dynamo=False,
+        )
+
+
+def export_cell(step: LiveStep, labels: list[str], path: Path) -> None:
+    """The labels go into the file, so that a bundle's description can be checked against it."""
+    outputs = [f"next_{name}" for name in Step._fields]
+    _export(step, path, step.example(), outputs, {"history": {1: "turns"}})
+    model = onnx.load(path)
+    onnx.helper.set_model_props(model, {"labels": json.dumps(labels)})
+    onnx.save(model, path)
+
+
+def export_encoder(encoder: nn.Module, path: Path) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        exact = Path(folder, "exact.onnx")
+        example = {"wave": torch.ones(1, 8 * STEP)}
+        _export(encoder, exact, example, ["pooled"], {"wave": {1: "samples"}})
+        model = onnx.load(exact)
+        spectrogram = [node.name for node in model.graph.node if "log_mel" in node.name]
+        logging.disable(logging.WARNING)
+        try:
+            # Seven-bit weights cannot overflow on processors without VNNI, so all CPUs agree.
+            quantize_dynamic(
+                model,
+                path,
+                op_types_to_quantize=["MatMul"],
+                nodes_to_exclude=spectrogram,
+                per_channel=True,
+                reduce_range=True,
+                extra_options={"MatMulConstBOnly": True},
+            )
+        finally:
+            logging.disable(logging.NOTSET)

@@ -1,0 +1,125 @@
+"""Recipes: TOML files that say how a bundle is made. docs/training.md explains each key."""
+
+import tomllib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from streamer.bundle import Polarity
+from streamer.errors import InputError
+from streamer.tables import read_text
+
+Count = Annotated[int, Meta(ge=1)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+Amount = Annotated[float, Meta(ge=0, le=1e6)]
+Positive = Annotated[float, Meta(gt=0, le=1e6)]
+_MAX_EXTENDS = 8
+
+
+class _Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class DataRecipe(_Section, frozen=True):
+    manifests: tuple[str, ...]
+    noise: tuple[str, ...] = ()
+    rooms: tuple[str, ...] = ()
+    channels: Count = 3
+
+
+class TuningRecipe(_Section, frozen=True):
+    teacher: str = "openai/whisper-small"
+    teacher_revision: str | None = None
+    teacher_taps: Annotated[tuple[Count, ...], Meta(min_length=1)] = (6, 9)
+    steps: Annotated[int, Meta(ge=0)] = 0
+    acted: Count = 18
+    ordinary: Count = 6
+    rate: Positive = 2e-4
+    imitation: Amount = 4.0
+    votes: Share = 0.2
+
+
+class EncoderRecipe(_Section, frozen=True):
+    reuse: bool = False
+    whisper: str = "openai/whisper-base"
+    revision: str | None = None
+    taps: Annotated[tuple[Count, ...], Meta(min_length=1)] = (3, 4)
+    halve_before: Annotated[tuple[Count, ...], Meta(max_length=2)] = ()
+    tuning: TuningRecipe = TuningRecipe()
+
+
+class ProjectionRecipe(_Section, frozen=True):
+    size: Count = 12
+    ordinary: Amount = 0.15
+    shrinkage: Positive = 2.0
+
+
+class DialogueRecipe(_Section, frozen=True):
+    transplants: Share = 0.6
+    strength: tuple[Amount, Amount] = (0.3, 1.0)
+    calm: Share = 0.1
+    steady: Share = 0.15
+    one_change: Share = 0.15
+    change_chance: tuple[Share, Share] = (0.15, 0.55)
+    baseline_jitter: Amount = 0.7
+    blend: Amount = 0.15
+
+
+class CellRecipe(_Section, frozen=True):
+    width: Count = 32
+    party_state: bool = True
+    steps: Count = 1000
+    rate: Positive = 5e-3
+    ordinary_neutral: Share = 0.95
+
+
+class Recipe(_Section, frozen=True):
+    name: str
+    # Each label and its polarity. The first is the one that ordinary speech has.
+    labels: Annotated[dict[str, Polarity], Meta(min_length=2)]
+    data: DataRecipe
+    seed: Annotated[int, Meta(ge=0, lt=2**31)] = 0
+    features: Literal["both", "encoder", "prosody"] = "both"
+    encoder: EncoderRecipe = EncoderRecipe()
+    projection: ProjectionRecipe = ProjectionRecipe()
+    dialogues: DialogueRecipe = DialogueRecipe()
+    cell: CellRecipe = CellRecipe()
+
+
+def read_recipe(path: Path, changes: Sequence[str] = ()) -> Recipe:
+    """`changes` are lines of TOML, such as `cell.steps=200`, that override the file."""
+    table = _read_table(path, _MAX_EXTENDS)
+    for change in changes:
+        table = _merge(table, _parse(change, f"--set {change}"))
+    try:
+        return msgspec.convert(table, Recipe)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _read_table(path: Path, depth: int) -> dict[str, Any]:
+    table = _parse(read_text(path), str(path))
+    if "extends" not in table:
+        return table
+    if not depth:
+        raise InputError(f"{path}: recipes extend each other more than {_MAX_EXTENDS} deep")
+    return _merge(_read_table(path.parent / str(table.pop("extends")), depth - 1), table)
+
+
+def _parse(text: str, source: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{source}: {error}") from None
+
+
+def _merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """Sections merge key by key; `labels` is one value, and is replaced whole."""
+    merged = base | changes
+    for key, value in changes.items():
+        if isinstance(value, dict) and isinstance(base.get(key), dict) and key != "labels":
+            merged[key] = _merge(base[key], value)
+    return merged
