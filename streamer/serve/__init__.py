@@ -1,0 +1,1 @@
+"""The asyncio shell around calls: sockets, subscribers, MQTT and metrics."""

@@ -1,0 +1,69 @@
+"""Who may connect: the Host and Origin checks, and tokens."""
+
+import hmac
+import time
+from typing import Literal
+
+from aiohttp import web
+
+from streamer.serve.settings import Settings, is_loopback
+
+Right = Literal["send", "watch"]
+MAX_TOKEN_LIFE_S = 24 * 3600
+_PROXY_HEADERS = ("Forwarded", "X-Forwarded-For", "X-Real-IP")
+
+
+def sign_token(secret: str, call: str, seconds: float) -> str:
+    """A JWT with the right of `secret`, for one call and a short time."""
+    import jwt
+
+    return jwt.encode({"call": call, "exp": int(time.time() + seconds)}, secret, "HS256")
+
+
+def check_access(request: web.Request, settings: Settings, right: Right, call: str | None) -> None:
+    """Raise the HTTP error that says why this request may not use `right` on `call`."""
+    _check_origin(request, settings)
+    if settings.send_token is None and settings.watch_token is None:
+        _check_local(request, settings)
+        return
+    secret = settings.send_token if right == "send" else settings.watch_token
+    scheme, _, bearer = request.headers.get("Authorization", "").partition(" ")
+    token = bearer.strip() if scheme.lower() == "bearer" else request.query.get("token", "")
+    if not token:
+        raise web.HTTPUnauthorized(text="a token is needed", headers={"WWW-Authenticate": "Bearer"})
+    if not secret or not _grants(token.encode(errors="replace"), secret, call):
+        raise web.HTTPForbidden(text=f"the token is wrong or expired, or may not {right} this")
+
+
+def _grants(token: bytes, secret: str, call: str | None) -> bool:
+    if hmac.compare_digest(token, secret.encode()):
+        return True
+    import jwt
+
+    try:
+        claims = jwt.decode(token, secret, ["HS256"], options={"require": ["exp", "call"]})
+    except jwt.PyJWTError:
+        return False
+    return claims["call"] == call and int(claims["exp"]) <= time.time() + MAX_TOKEN_LIFE_S
+
+
+def _check_origin(request: web.Request, settings: Settings) -> None:
+    """Browsers let any page open a websocket to any address, and say which page it was."""
+    origin = request.headers.get("Origin")
+    own = (f"http://{request.host}", f"https://{request.host}")
+    allowed = {name.lower().rstrip("/") for name in (*own, *settings.allow_origin)}
+    if origin is not None and origin.lower() not in allowed:
+        raise web.HTTPForbidden(text="pages of this origin are not allowed; see --allow-origin")
+
+
+def _check_local(request: web.Request, settings: Settings) -> None:
+    """With no tokens, trust rests on the client being on this machine.
+
+    A foreign Host is a page whose name was rebound to loopback; a proxy relays anybody.
+    """
+    name = request.host.lower()
+    name = name[1:].partition("]")[0] if name.startswith("[") else name.partition(":")[0]
+    if not is_loopback(name) and name not in map(str.lower, settings.allow_host):
+        raise web.HTTPForbidden(text="this host name is not allowed; see --allow-host")
+    if any(header in request.headers for header in _PROXY_HEADERS):
+        raise web.HTTPForbidden(text="a server behind a proxy needs tokens")

@@ -1,0 +1,225 @@
+"""Run many live calls off the event loop.
+
+One thread listens to all calls in batches. A pool, with a thread for each core, scores their
+utterances; each call's are scored one after another, so its events keep their order.
+"""
+
+import asyncio
+import logging
+import math
+import os
+import time
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, nullcontext
+from functools import partial
+from typing import Literal
+
+from streamer.audio.detector import Activity, detect
+from streamer.audio.encodings import Encoding
+from streamer.audio.listener import Lost, Utterance
+from streamer.call import Call
+from streamer.events import Event
+from streamer.inference import Floats
+from streamer.serve import metrics
+from streamer.serve.hub import Hub
+from streamer.serve.live_call import Bite, End, LiveCall, Work
+
+SHUTDOWN = "the server is shutting down"
+FAULT = "an internal fault ended this call"
+PARTIAL_AFTER_S, PARTIAL_EVERY_S = 1.0, 0.5
+_BUSY_S = 0.1  # a usual delay past which partials are dropped
+_OVERLOADED_S = 0.4  # and past which new calls are refused
+_DELAY_MEMORY_S = 2.0
+# A rest between batches makes them larger and so cheaper; few calls need hardly any.
+_REST_PER_CALL_S, _MAX_REST_S = 0.0004, 0.07
+_RECORDINGS_PER_BATCH = 4
+
+log = logging.getLogger(__name__)
+
+
+class Engine:
+    def __init__(self, hub: Hub) -> None:
+        self.calls: dict[str, LiveCall] = {}
+        self._hub = hub
+        cores = (
+            len(os.sched_getaffinity(0))
+            if hasattr(os, "sched_getaffinity")
+            else os.cpu_count() or 1
+        )
+        self._ear = ThreadPoolExecutor(1, "listen")
+        self._pool = ThreadPoolExecutor(max(2, cores), "score")
+        # Recordings and partials share what is left once live turns have half of the threads.
+        self._spare = asyncio.Semaphore(max(1, cores // 2))
+        self._wake = asyncio.Event()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._delay_s, self._delay_at = 0.0, 0.0
+        self._draining = False
+
+    def state(self, max_calls: int) -> Literal["ok", "full", "overloaded", "draining"]:
+        """Anything but `ok` is a reason to take no new call."""
+        if self._draining:
+            return "draining"
+        if len(self.calls) >= max_calls:
+            return "full"
+        return "overloaded" if self._usual_delay() > _OVERLOADED_S else "ok"
+
+    def open(self, call: Call, encoding: Encoding) -> LiveCall:
+        live = self.calls[call.id] = LiveCall(call, encoding, self._wake.set)
+        metrics.calls.inc()
+        self._hub.publish(call.start())
+        task = asyncio.create_task(self._describe(live))
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return live
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """On the way out, every call is finished."""
+        listening = asyncio.create_task(self._listen())
+        try:
+            yield
+        finally:
+            for live in self.calls.values():
+                live.end(SHUTDOWN)
+            await self.drain()
+            listening.cancel()
+            await asyncio.wait([listening])
+            self._ear.shutdown()
+            self._pool.shutdown()
+
+    async def drain(self, timeout_s: float | None = None) -> None:
+        """Take no more calls, and wait for the open ones to end."""
+        self._draining = True
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=timeout_s)
+
+    async def _listen(self) -> None:
+        loop = asyncio.get_running_loop()
+        while True:
+            self._wake.clear()
+            if not (batch := self._gather()):
+                await self._wake.wait()
+                continue
+            arrivals = [live.waiting_since for live, _, _ in batch]
+            results = await loop.run_in_executor(self._ear, _listen_to, batch)
+            for (live, _, _), arrived, work in zip(batch, arrivals, results, strict=True):
+                if work is None:
+                    live.abandon()
+                    work = Work([], [], End(FAULT))
+                if any(work):
+                    metrics.queue_depth.inc(_utterances(work))
+                    live.work.put_nowait((arrived, work))
+            await asyncio.sleep(min(_MAX_REST_S, _REST_PER_CALL_S * (len(self.calls) - 1)))
+
+    def _gather(self) -> list[tuple[LiveCall, Bite, bool]]:
+        """Each call's next bite, and whether to look for a partial in it."""
+        batch, recordings = [], 0
+        for name, live in list(self.calls.items()):
+            ahead = live.ahead
+            if (ahead and recordings == _RECORDINGS_PER_BATCH) or (bite := live.take()) is None:
+                continue
+            if ahead:
+                recordings += 1
+                self.calls[name] = self.calls.pop(name)  # to the back of the line
+            due = live.call.listener.seconds >= live.next_partial_s
+            batch.append((live, bite, due and self._hub.wants_partials(name)))
+        return batch
+
+    async def _describe(self, live: LiveCall) -> None:
+        end = None
+        try:
+            while not end:
+                arrived, work = await live.work.get()
+                self._wake.set()
+                await self._publish(live, work, arrived)
+                end = work.end
+        except Exception:
+            log.exception("the call %r failed", live.call.id)
+            end = End(FAULT)
+        live.abandon()
+        while not live.work.empty():
+            metrics.queue_depth.dec(_utterances(live.work.get_nowait()[1]))
+        live.error = end.error
+        self._hub.publish(live.call.close(end.error))
+        del self.calls[live.call.id]
+        metrics.calls.dec()
+        live.finished.set()
+
+    async def _publish(self, live: LiveCall, work: Work, arrived: float) -> None:
+        if utterances := _utterances(work):
+            ahead = live.ahead
+            try:
+                async with self._spare if ahead else nullcontext():
+                    await self._score(partial(live.call.describe, work.heard))
+            finally:
+                metrics.queue_depth.dec(utterances)
+            if not ahead:
+                self._note_delay(time.monotonic() - arrived)
+        else:
+            self._hub.publish(live.call.describe(work.heard))
+        for utterance in work.ongoing:
+            if self._spare.locked() or not live.work.empty() or self._usual_delay() > _BUSY_S:
+                metrics.skipped_partials.inc()
+                continue
+            async with self._spare:
+                await self._score(partial(live.call.preview, utterance))
+
+    async def _score(self, job: Callable[[], list[Event]]) -> None:
+        self._hub.publish(await asyncio.get_running_loop().run_in_executor(self._pool, job))
+
+    def _note_delay(self, seconds: float) -> None:
+        metrics.delay.observe(seconds)
+        # One call that stalls, and is far behind, must not speak for all.
+        self._delay_s = 0.9 * self._usual_delay() + 0.1 * min(seconds, 2 * _OVERLOADED_S)
+        self._delay_at = time.monotonic()
+
+    def _usual_delay(self) -> float:
+        return self._delay_s * math.exp((self._delay_at - time.monotonic()) / _DELAY_MEMORY_S)
+
+
+def _utterances(work: Work) -> int:
+    return sum(isinstance(item, Utterance) for item in work.heard)
+
+
+def _listen_to(batch: list[tuple[LiveCall, Bite, bool]]) -> list[Work | None]:
+    """Runs on the listening thread. None marks a call that failed; the others are unharmed."""
+    results: dict[LiveCall, Work | None] = {}
+    framed: dict[LiveCall, Floats] = {}
+    for live, bite, _ in batch:
+        listener = live.call.listener
+        try:
+            if isinstance(bite, End):
+                results[live] = Work(listener.end(), [], bite)
+            elif isinstance(bite, Lost):
+                results[live] = Work(listener.skip(bite.seconds), [], None)
+            else:
+                framed[live] = listener.framer.push(live.encoding.decode(bite, listener.channels))
+        except Exception:
+            log.exception("the call %r failed", live.call.id)
+    jobs = {live: (live.call.listener.detector, frames) for live, frames in framed.items()}
+    try:
+        activities = dict(zip(jobs, detect(list(jobs.values())), strict=True))
+    except Exception:
+        activities = {}  # each call is tried alone below, which finds the one at fault
+    for live, _, wants_partial in batch:
+        if live in jobs:
+            try:
+                activity = activities.get(live) or detect([jobs[live]])[0]
+                results[live] = _hear(live, framed[live], activity, wants_partial)
+            except Exception:
+                log.exception("the call %r failed", live.call.id)
+    return [results.get(live) for live, _, _ in batch]
+
+
+def _hear(live: LiveCall, frames: Floats, activity: Activity, wants_partial: bool) -> Work:
+    listener = live.call.listener
+    heard = listener.hear(frames, activity)
+    ongoing = [
+        utterance
+        for party in (live.call.parties if wants_partial else ())
+        if party.scored and (utterance := listener.ongoing(party.channel, PARTIAL_AFTER_S))
+    ]
+    if ongoing:
+        live.next_partial_s = listener.seconds + PARTIAL_EVERY_S
+    return Work(heard, ongoing, None)

@@ -1,0 +1,22 @@
+"""The server's Prometheus metrics. None is labelled by call, so their number stays fixed."""
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+
+REGISTRY = CollectorRegistry()
+ProcessCollector(registry=REGISTRY)
+
+calls = Gauge("erc_calls", "Calls held now", registry=REGISTRY)
+subscribers = Gauge("erc_subscribers", "Open event subscriptions", registry=REGISTRY)
+queue_depth = Gauge("erc_queue_depth", "Utterances waiting or being scored", registry=REGISTRY)
+mqtt_connected = Gauge("erc_mqtt_connected", "1 while the broker is connected", registry=REGISTRY)
+delay = Histogram(
+    "erc_turn_delay_seconds",
+    "From the arrival of the audio that closes a turn to its event",
+    buckets=(0.01, 0.025, 0.05, 0.1, 0.15, 0.25, 0.5, 1, 2.5, 10),
+    registry=REGISTRY,
+)
+events = Counter("erc_events", "Events published", ["type"], registry=REGISTRY)
+refused_calls = Counter("erc_refused_calls", "Calls refused", ["reason"], registry=REGISTRY)
+lost_events = Counter("erc_lost_events", "Events dropped for slow readers", registry=REGISTRY)
+lost_audio = Counter("erc_lost_audio_seconds", "Audio lost before analysis", registry=REGISTRY)
+skipped_partials = Counter("erc_skipped_partials", "Partials dropped under load", registry=REGISTRY)
