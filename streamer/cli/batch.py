@@ -1,0 +1,101 @@
+"""Files as fast as possible, one after another."""
+
+import asyncio
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from streamer.audio.files import AudioFile
+from streamer.audio.listener import BLOCK_S
+from streamer.cli import INTERRUPTED
+from streamer.cli.display import print_events, printable, report
+from streamer.cli.sources import name_calls
+from streamer.errors import AudioError, InputError
+from streamer.events import Event
+from streamer.serve.settings import Settings
+from streamer.tracker import Tracker
+
+
+def process(paths: tuple[Path, ...], tracker: Tracker, settings: Settings, as_json: bool) -> int:
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: sys.exit(INTERRUPTED) if stop.is_set() else stop.set())
+    failed: list[Path] = []
+
+    def results() -> Iterator[list[Event]]:
+        with _progress(len(paths), as_json) as show_progress:
+            for index, (path, name) in enumerate(zip(paths, name_calls(paths), strict=True)):
+                try:
+                    for events, share in _hear(path, name, tracker, settings.roles, stop):
+                        print_events(events, as_json)
+                        show_progress(path, index + share)
+                        yield events
+                except AudioError as error:
+                    report(error)
+                    failed.append(path)
+                if stop.is_set():
+                    return
+
+    if settings.mqtt:
+        asyncio.run(_publish(results(), settings))
+    else:
+        for _ in results():
+            pass
+    return INTERRUPTED if stop.is_set() else int(bool(failed))
+
+
+def _hear(
+    path: Path, name: str, tracker: Tracker, roles: str, stop: threading.Event
+) -> Iterator[tuple[list[Event], float]]:
+    """Yield events with the share of the file that is done."""
+    with AudioFile(path) as file:
+        try:
+            call = tracker.open_call(file.rate, file.channels, call=name, roles=roles)
+        except InputError as error:
+            raise AudioError(f"{path}: {error}") from None
+        try:
+            for block in file.blocks(BLOCK_S):
+                yield call.push(block), min(1, call.listener.seconds / (file.seconds or 1e9))
+                if stop.is_set():
+                    break
+        except AudioError as error:
+            if call.listener.seconds:
+                yield call.end(str(error).removeprefix(f"{path}: ")), 1
+            raise
+        yield call.end("interrupted" if stop.is_set() else None), 1
+
+
+async def _publish(results: Iterator[list[Event]], settings: Settings) -> None:
+    from streamer.serve.hub import Hub
+    from streamer.serve.mqtt import publishing
+
+    hub = Hub()
+    async with publishing(hub, settings):
+        while (events := await asyncio.to_thread(next, results, None)) is not None:
+            hub.publish(events)
+
+
+@contextmanager
+def _progress(files: int, as_json: bool) -> Iterator[Callable[[Path, float], None]]:
+    """A bar on a terminal, unless the JSON lines themselves are scrolling by on it."""
+    if files < 2 or not sys.stderr.isatty() or (as_json and sys.stdout.isatty()):
+        yield lambda *_: None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = (
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeRemainingColumn(),
+        progress.TextColumn("{task.description}", markup=False),
+    )
+    console = Console(stderr=True)
+    with progress.Progress(
+        *columns, console=console, transient=True, redirect_stdout=sys.stdout.isatty()
+    ) as bar:
+        task = bar.add_task("", total=files)
+        yield lambda path, done: bar.update(task, description=printable(path.name), completed=done)

@@ -1,0 +1,73 @@
+"""Events as lines on standard output, and errors on standard error."""
+
+import sys
+
+import click
+
+from streamer.events import CallEnd, CallStart, Event, Gap, Turn, to_json
+
+COLOURS = {
+    "happy": "green",
+    "sad": "blue",
+    "angry": "red",
+    "fearful": "magenta",
+    "disgusted": "yellow",
+}
+UNSURE_BELOW = 0.5
+
+
+def printable(text: object) -> str:
+    """Names come from users, and must not move the cursor."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
+
+
+def report(error: object) -> None:
+    print(f"erc-stream: {printable(error)}", file=sys.stderr, flush=True)
+
+
+def clock(seconds: float) -> str:
+    minutes, tenths = divmod(round(seconds * 10), 600)
+    return f"{minutes}:{tenths / 10:04.1f}"
+
+
+def who(speaker: str, role: str | None) -> str:
+    return printable(f"{speaker} ({role})" if role else speaker)
+
+
+def verdict(turn: Turn) -> str:
+    if turn.emotion is None or turn.confidence is None:
+        return "not scored"
+    doubt = "may be" if turn.confidence < UNSURE_BELOW else "sounds"
+    return f"{doubt} {printable(turn.emotion)} ({turn.confidence:.0%})"
+
+
+def print_events(events: list[Event], as_json: bool) -> None:
+    if as_json:
+        # JSON is UTF-8 whatever the terminal's encoding is.
+        sys.stdout.buffer.write("".join(f"{to_json(event)}\n" for event in events).encode())
+        sys.stdout.buffer.flush()
+        return
+    for event in events:
+        for line in _describe(event):
+            click.echo(line)
+
+
+def _describe(event: Event) -> list[str]:
+    match event:
+        case CallStart():
+            return [click.style(printable(event.call), bold=True)]
+        case Turn():
+            span = f"{clock(event.start):>8} - {clock(event.end):<8}"
+            sound = click.style(verdict(event), fg=COLOURS.get(event.emotion or ""))
+            return [f"{span} {who(event.speaker, event.role):<13} {sound}"]
+        case Gap(lost="audio"):
+            return [f"  {event.seconds} s of audio were lost"]
+        case Gap():
+            return ["  some events were lost"]
+        case CallEnd():
+            return [
+                f"  {who(each.speaker, each.role)}: {each.talk_time:.0f} s in {each.turns} turn(s)"
+                + "".join(f", {count} {printable(label)}" for label, count in each.emotions.items())
+                for each in event.summary.speakers
+            ]
+    return []

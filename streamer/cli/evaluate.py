@@ -1,0 +1,100 @@
+"""`erc-stream evaluate`."""
+
+import importlib.util
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+from rich.console import Console
+from rich.progress import track
+
+from streamer.cli import options
+from streamer.cli.display import printable, report
+from streamer.errors import InputError, StreamerError
+from streamer.tables import column_name
+from streamer.tracker import Tracker
+from streamer.training.evaluation import play_calls
+from streamer.training.manifest import read_manifest
+from streamer.training.scores import draw_confusion, score
+
+
+@click.command()
+@click.argument("manifest", type=options.FILE)
+@click.option("--corpus", help="Only rows with this corpus.")
+@click.option("--split", help="Only rows with this split.")
+@click.option("--calls", type=click.IntRange(1), default=60, show_default=True)
+@click.option(
+    "--turns", type=click.IntRange(1, 10_000), default=16, show_default=True, help="In each call."
+)
+@click.option("--phone", is_flag=True, help="Pass the audio through a phone line first.")
+@click.option("--by", multiple=True, metavar="COLUMN", help="Also score each value of a column.")
+@click.option("--picture", type=options.FILE, help="Draw the confusion matrix: .png, .svg or .pdf.")
+@click.option("--seed", default=0, show_default=True)
+@options.model
+@options.as_json
+def command(
+    manifest: Path,
+    corpus: str | None,
+    split: str | None,
+    by: tuple[str, ...],
+    picture: Path | None,
+    model: str,
+    as_json: bool,
+    **calls: Any,
+) -> None:
+    """Compose two-party calls from MANIFEST's clips, run them through the tracker, and score it.
+
+    MANIFEST is a CSV with the columns path, speaker and emotion. With no emotion column, every
+    clip counts as neutral.
+    """
+    if picture and not importlib.util.find_spec("matplotlib"):
+        raise StreamerError("--picture needs matplotlib: run `pip install matplotlib`")
+    clips = [
+        clip
+        for clip in read_manifest(manifest)
+        if (corpus or clip.corpus).lower() == clip.corpus
+        and (split or clip.split).lower() == clip.split
+    ]
+    if not clips:
+        raise InputError(
+            f"{manifest}: no rows" + " match --corpus and --split" * bool(corpus or split)
+        )
+    tracker, columns = Tracker(model), list(map(column_name, by))
+    labels = tracker.bundle.description.labels
+    if strange := {clip.emotion for clip in clips if clip.emotion} - set(labels):
+        raise InputError(
+            f"{manifest}: the model has no label {min(strange)!r}, only {', '.join(labels)}"
+        )
+    if absent := set(columns) - clips[0].columns.keys():
+        raise InputError(f"{manifest}: there is no column {min(absent)!r}")
+    if clips[0].emotion is None:
+        report(f"{manifest} has no emotion column, so every clip counts as {labels[0]}")
+    console = Console(stderr=True)
+    played = track(
+        play_calls(tracker, clips, **calls),
+        "Calls",
+        calls["calls"],
+        console=console,
+        transient=True,
+        disable=not console.is_terminal,
+    )
+    figures = score([outcome for call in played for outcome in call], columns)
+    click.echo(json.dumps(figures) if as_json else "\n".join(_lines(figures)))
+    if picture:
+        draw_confusion(figures["confusion"], labels, picture)
+
+
+def _lines(figures: dict[str, Any], indent: str = "") -> list[str]:
+    lines = []
+    for key, value in figures.items():
+        name = indent + printable(key)
+        if not isinstance(value, dict):
+            lines.append(f"{name:<22} {'-' if value is None else value}")
+        elif any(isinstance(inner, dict) for inner in value.values()):
+            lines += [name, *_lines(value, indent + "  ")]
+        elif value:
+            lines.append(
+                f"{name:<22} " + ", ".join(f"{printable(k)} {v}" for k, v in value.items())
+            )
+    return lines

@@ -1,0 +1,102 @@
+"""A microphone, or files at their own pace: shown as they happen, and served."""
+
+import asyncio
+import logging
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+from streamer.audio.encodings import ENCODINGS
+from streamer.cli.display import print_events, printable, report
+from streamer.cli.loop import stop_event
+from streamer.cli.sources import Source, name_calls, open_microphone, open_recording
+from streamer.errors import StreamerError
+from streamer.events import CallEnd, Event, from_json
+from streamer.serve.hub import Subscription
+from streamer.serve.server import Server, serving
+from streamer.serve.settings import Settings
+from streamer.tracker import Tracker
+
+log = logging.getLogger(__name__)
+
+
+async def follow(
+    files: tuple[Path, ...],
+    device: str | None,
+    channels: int | None,
+    model: str,
+    score_agents: bool,
+    settings: Settings,
+    as_json: bool,
+) -> int:
+    stop = stop_event()
+    openers = {
+        name: partial(open_recording, path, True, stop)
+        for path, name in zip(files, name_calls(files), strict=True)
+    } or {"mic": partial(open_microphone, device, channels, settings.roles, stop)}
+    tracker = Tracker(model, score_agents=score_agents)
+    status = 0
+    async with serving(settings, None) as server:
+        for name, opener in openers.items():
+            try:
+                with opener() as source:
+                    await _follow_call(source, name, tracker, server, settings.roles, as_json)
+            except StreamerError as error:
+                report(error)
+                status = 1
+            if stop.is_set():
+                break
+    return status
+
+
+async def _follow_call(
+    source: Source, name: str, tracker: Tracker, server: Server, roles: str, as_json: bool
+) -> None:
+    call = tracker.open_call(source.rate, source.channels, call=name, roles=roles)
+    url = f"{server.url}/v1/events"
+    with ExitStack() as stack:
+        view = None
+        if as_json or not sys.stdout.isatty():
+            log.info("listening to %s; events on %s", printable(source.name), url)
+        else:
+            from rich.live import Live
+
+            from streamer.cli.live_view import LiveView
+
+            view = LiveView(source.name, url)
+            stack.enter_context(Live(view, refresh_per_second=12))
+        subscription = stack.enter_context(server.hub.subscribe(name))
+        showing = asyncio.create_task(
+            _show(subscription, view.show if view else partial(print_events, as_json=as_json))
+        )
+        live = server.engine.open(call, ENCODINGS["f32le"])
+        try:
+            async for block in source.blocks:
+                if showing.done():
+                    break
+                if isinstance(block, float):
+                    await live.skip(block)
+                    continue
+                await live.feed(block.tobytes())
+                if view:
+                    view.hear(block)
+        except StreamerError as error:
+            live.end(str(error))
+            raise
+        finally:
+            live.end()
+            await live.finished.wait()
+            await showing
+        if live.error:
+            raise StreamerError(live.error)
+
+
+async def _show(subscription: Subscription, show: Callable[[list[Event]], None]) -> None:
+    while messages := await subscription.take():
+        events = [from_json(message.text) for message in messages]
+        # On a thread, so that a stalled pipe holds up neither the audio nor the sockets.
+        await asyncio.to_thread(show, events)
+        if isinstance(events[-1], CallEnd):
+            return

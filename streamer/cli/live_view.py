@@ -1,0 +1,99 @@
+"""The terminal's picture of a live call."""
+
+import math
+from collections import deque
+from dataclasses import dataclass, field
+
+import numpy as np
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from streamer.cli.display import COLOURS, clock, printable, verdict, who
+from streamer.events import CallStart, Event, Gap, Party, SpeechStart, Turn
+
+_METER_CELLS, _METER_FLOOR_DB = 12, -60
+_TREND = "▁▂▃▄▅▆▇█"  # sentiment, from -1 to 1
+_SPEAKING_WITHIN_DB = 30  # of the speaker's peak; `speech_start` is not always followed by a turn
+
+
+@dataclass
+class _Row:
+    party: Party
+    level_db: float = _METER_FLOOR_DB
+    peak_db: float = _METER_FLOOR_DB
+    speaking: bool = False
+    turns: deque[Turn] = field(default_factory=lambda: deque(maxlen=14))
+
+
+class LiveView:
+    def __init__(self, source: str, url: str) -> None:
+        self._source, self._url = source, url
+        self._rows: list[_Row] = []
+        self._recent: deque[Turn] = deque(maxlen=10)
+        self._lost_s = 0.0
+
+    def hear(self, block: np.ndarray) -> None:
+        for row, spread in zip(self._rows, block.std(axis=0), strict=False):
+            level_db = 20 * math.log10(spread) if 0 < spread < math.inf else _METER_FLOOR_DB
+            row.level_db = max(level_db, row.level_db - 1)  # it falls slowly, like a needle
+            row.peak_db = max(row.peak_db - 0.01, level_db)
+
+    def show(self, events: list[Event]) -> None:
+        for event in events:
+            if isinstance(event, CallStart):
+                self._rows = [_Row(party) for party in event.parties]
+            elif isinstance(event, SpeechStart):
+                self._rows[event.channel].speaking = True
+            elif isinstance(event, Turn):
+                self._rows[event.channel].speaking = False
+                self._rows[event.channel].turns.append(event)
+                self._recent.append(event)
+            elif isinstance(event, Gap):
+                self._lost_s += event.seconds or 0
+
+    def __rich__(self) -> RenderableType:
+        speakers = _table("Speaker", "Level", "Now", "Emotion", "Trend")
+        for row in self._rows:
+            turns = [*row.turns]
+            speaking = row.speaking and row.level_db > row.peak_db - _SPEAKING_WITHIN_DB
+            speakers.add_row(
+                who(row.party.speaker, row.party.role),
+                _meter(row.level_db),
+                "speaking" if speaking else " " * len("speaking"),
+                _verdict(turns[-1]) if turns else "",
+                Text.assemble(*(_bar(turn) for turn in turns)),
+            )
+        recent = _table("Time", "Speaker", "Emotion", "Pitch")
+        for turn in [*self._recent]:
+            pitch = (
+                f"{turn.prosody.pitch_hz:.0f} Hz" if turn.prosody and turn.prosody.pitch_hz else ""
+            )
+            recent.add_row(clock(turn.start), who(turn.speaker, turn.role), _verdict(turn), pitch)
+        return Group(
+            Text(f"Listening to {printable(self._source)}", "bold"),
+            Text(f"Events: {self._url}   Ctrl-C to finish\n", "dim"),
+            speakers,
+            Text(f"{self._lost_s:.1f} s of audio were lost" if self._lost_s else "", "red"),
+            recent if self._recent else Text("Waiting for speech…", "dim"),
+        )
+
+
+def _table(*columns: str) -> Table:
+    return Table(*columns, box=None, pad_edge=False, header_style="dim")
+
+
+def _meter(level_db: float) -> Text:
+    lit = round(_METER_CELLS * min(1, max(0, 1 - level_db / _METER_FLOOR_DB)))
+    return Text.assemble(("█" * lit, "cyan"), ("·" * (_METER_CELLS - lit), "dim"))
+
+
+def _verdict(turn: Turn) -> Text:
+    return Text(verdict(turn), COLOURS.get(turn.emotion or "", ""))
+
+
+def _bar(turn: Turn) -> tuple[str, str]:
+    if turn.sentiment is None:
+        return "", ""
+    height = round((turn.sentiment + 1) / 2 * (len(_TREND) - 1))
+    return _TREND[height], COLOURS.get(turn.emotion or "", "")

@@ -1,0 +1,131 @@
+"""Options that commands share. A flag beats the environment, which beats the TOML file."""
+
+import tomllib
+from collections.abc import Callable
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import click
+
+from streamer.call import parse_roles
+from streamer.errors import InputError
+from streamer.serve.settings import Settings
+from streamer.tables import read_text
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+FILE = click.Path(path_type=Path)
+_COUNT = click.IntRange(min=1)
+_settable: dict[str, bool] = {}  # each TOML key, and whether it takes a list
+
+
+def setting(name: str, meaning: str, **details: Any) -> Decorator:
+    """`--some-name` is also ERC_SOME_NAME and the TOML key `some_name`."""
+    _settable[name] = details.get("multiple", False)
+    if default := getattr(Settings, name, None):
+        details["default"] = default
+    flag = f"--{name.replace('_', '-')}"
+    return click.option(
+        flag, help=meaning, envvar=f"ERC_{name.upper()}", show_default=True, **details
+    )
+
+
+def group(*options: Decorator) -> Decorator:
+    def apply(command: Callable[..., Any]) -> Callable[..., Any]:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return apply
+
+
+def make_settings(values: dict[str, Any]) -> Settings:
+    names = {field.name for field in fields(Settings)}
+    try:
+        return Settings(**{key: value for key, value in values.items() if key in names})
+    except InputError as error:
+        raise click.UsageError(str(error)) from None
+
+
+def _read_config(context: click.Context, _: click.Parameter, path: Path | None) -> None:
+    if path is None:
+        return
+    try:
+        table = tomllib.loads(read_text(path))
+    except InputError as error:
+        raise click.BadParameter(str(error)) from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise click.BadParameter(f"{path}: {error}") from None
+    context.default_map = {}
+    for written, value in table.items():
+        key = written.lower().replace("-", "_")
+        if key not in _settable:
+            raise click.BadParameter(f"{path}: there is no setting {written!r}")
+        if isinstance(value, dict) or (
+            isinstance(value, list) and not _settable[key] and key != "roles"
+        ):
+            raise click.BadParameter(f"{path}: {written!r} takes one value")
+        texts = [str(item) for item in (value if isinstance(value, list) else [value])]
+        context.default_map[key] = texts if _settable[key] else ",".join(texts)
+
+
+def _check_roles(_: click.Context, __: click.Parameter, roles: str) -> str:
+    try:
+        parse_roles(roles)
+    except InputError as error:
+        raise click.BadParameter(str(error)) from None
+    return roles
+
+
+config = click.option(
+    "--config", type=FILE, envvar="ERC_CONFIG", is_eager=True, expose_value=False,
+    callback=_read_config, help="A TOML file of settings.",
+)  # fmt: skip
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON lines and nothing else.")
+model = setting("model", "default, open, or a bundle's folder.", default="default", metavar="NAME")
+roles = setting(
+    "roles", "Each channel's role: customer, agent or none.", default="", callback=_check_roles,
+    metavar="customer,agent",
+)  # fmt: skip
+scoring = group(
+    model, roles, setting("score_agents", "Score parties who are agents too.", is_flag=True)
+)
+source = group(
+    click.option("--mic", is_flag=True, help="Listen to a microphone."),
+    click.option("--device", metavar="NAME_OR_INDEX", help="Which one; see `erc-stream devices`."),
+    click.option(
+        "--channels",
+        type=_COUNT,
+        help="Its channels, a speaker each.  [default: one for each role, or 1]",
+    ),
+)
+watch_token = setting(
+    "watch_token", "The secret that lets a client watch events.", metavar="SECRET"
+)
+send_token = setting("send_token", "The secret that lets a client send audio.", metavar="SECRET")
+outlets = group(
+    setting("host", "The address to listen on; any but loopback needs tokens."),
+    setting("port", "The port; 0 picks a free one.", type=click.IntRange(0, 65535)),
+    setting("allow_origin", "An origin whose pages may connect.", multiple=True, metavar="URL"),
+    setting(
+        "allow_host", "A further name for a server with no tokens.", multiple=True, metavar="NAME"
+    ),
+    watch_token,
+    setting("tls_cert", "A PEM certificate chain; turns TLS on.", type=FILE),
+    setting("tls_key", "Its PEM key.", type=FILE),
+    setting("mqtt", "Also publish to a broker.", metavar="mqtt[s]://[USER@]HOST[:PORT]"),
+    setting("mqtt_password", "The broker's password.", metavar="SECRET"),
+    setting("mqtt_ca", "PEM certificates to trust for the broker.", type=FILE),
+)
+limits = group(
+    setting("max_calls", "Calls held at once.", type=_COUNT),
+    setting("max_channels", "Channels in a call.", type=click.IntRange(1, 16)),
+    setting("max_subscribers", "Sockets on /v1/events.", type=_COUNT),
+    setting("max_frame_bytes", "The size of a websocket message.", type=_COUNT),
+    setting(
+        "idle_seconds",
+        "End a call after this long with no audio.",
+        type=click.FloatRange(0, min_open=True),
+    ),
+    setting("drain_seconds", "How long calls may go on after SIGTERM.", type=click.FloatRange(0)),
+)

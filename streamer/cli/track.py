@@ -1,0 +1,60 @@
+"""`erc-stream FILE...` and `erc-stream --mic`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from streamer.cli import options
+from streamer.cli.sources import check_source
+
+_EPILOG = """\b
+Other commands, each with its own --help:
+  serve     take many live calls over the network
+  send      stream a file or a microphone to a server
+  token     make a secret, or a short-lived token for one call
+  devices   list the microphones
+  decode    run the dialogue decoder on any classifier's scores
+  train     make a model bundle from a recipe
+  evaluate  score a model on labelled clips
+  schema    print the events' JSON Schema
+"""
+
+
+@click.command(epilog=_EPILOG)
+@click.argument("files", nargs=-1, type=click.Path(path_type=Path, readable=False))
+@options.source
+@click.option("--realtime", is_flag=True, help="Replay files at their own pace, and serve events.")
+@options.as_json
+@options.scoring
+@options.outlets
+@options.config
+@click.version_option(package_name="erc-stream")
+def command(
+    files: tuple[Path, ...],
+    mic: bool,
+    device: str | None,
+    channels: int | None,
+    realtime: bool,
+    as_json: bool,
+    model: str,
+    score_agents: bool,
+    **values: Any,
+) -> int:
+    """Tell how each speaker sounds, turn by turn. Each file is a call, each channel a speaker.
+
+    With --mic or --realtime, events are also served on /v1/events.
+    """
+    check_source(files, mic, device, channels)
+    if mic or realtime:
+        from streamer.cli import live, loop
+
+        settings = options.make_settings(values)
+        return loop.run(
+            live.follow(files, device, channels, model, score_agents, settings, as_json)
+        )
+    from streamer.cli import batch
+    from streamer.tracker import Tracker
+
+    settings = options.make_settings(values | {"host": "localhost"})  # no port is opened
+    return batch.process(files, Tracker(model, score_agents=score_agents), settings, as_json)
