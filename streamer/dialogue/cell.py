@@ -17,6 +17,7 @@ class Step(NamedTuple):
 
     probabilities: Floats
     speech: Floats  # the chance that the sound is speech at all
+    attention: Floats  # over the latest earlier turns, oldest first
     party: Floats
     scene: Floats  # the paper's global state
     emotion: Floats

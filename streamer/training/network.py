@@ -59,8 +59,8 @@ class Cell(nn.Module):
         party: Tensor,
         history: Tensor,
         emotion: Tensor,
-    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Give the logits, and the next party, global and emotion states.
+    ) -> tuple[Tensor, ...]:
+        """Give the logits, the attention, and the next party, global and emotion states.
 
         `history` is (batch, earlier turns, width); a call begins with one turn of zeros.
         Where `heard` is 0 the voice is masked, and the turn is only context.
@@ -99,7 +99,7 @@ class Cell(nn.Module):
             (count, mean + (present - mean) / count, present, logits.softmax(1), beliefs), 1
         )
         memory = heard * memory + (1 - heard) * party[:, self.width :]
-        return logits, torch.cat((speaker, memory), 1), scene, emotion
+        return logits, weights[:, :, 0], torch.cat((speaker, memory), 1), scene, emotion
 
     def unroll(self, dialogues: Dialogues) -> Tensor:
         """(dialogues, turns, labels) logits. Listeners' states stay as they are (eq. 6)."""
@@ -110,7 +110,7 @@ class Cell(nn.Module):
         logits = []
         for turn in range(turns):
             features, cues, pause, heard, who = (part[:, turn] for part in dialogues[:-1])
-            scores, party, scene, emotion = self(
+            scores, _, party, scene, emotion = self(
                 features, cues, pause, heard, parties[rows, who], history, emotion
             )
             parties = parties.index_put((rows, who), party)
