@@ -5,6 +5,7 @@ four spectra each convolution is one small matrix, so the same sums become a few
 
 Silero often takes shouting and very high voices for noise. Our spectra show it every voice lower
 than it is. Its 8 kHz network serves both rates, so a wide and a narrow copy give the same times.
+It also grows deaf during a long silence, so its memory is made to fade a little faster.
 """
 
 from importlib.resources import files
@@ -18,9 +19,11 @@ from streamer.inference import Floats
 
 STATE_SIZE = 128
 LOWERING = 1.35
+LEAK = 0.75  # taken from the forget gate's bias
 _SPECTRA = 4
 _BINS, _BIN_HZ, _WINDOW_S = 65, 62.5, 0.016
 _STRIDES = (1, 2, 2, 1)
+_FORGET_GATE = np.repeat(np.array([0, 1, 0, 0], np.float32), STATE_SIZE)
 _ONNX_GATE_ORDER = [0, 3, 1, 2]  # torch has input, forget, cell, output
 
 _GRAPH = """
@@ -65,12 +68,13 @@ def context_size(rate: int) -> int:
     return round(rate * FRAME_S) // 8
 
 
-def build_graph(rate: int, lowering: float = LOWERING) -> bytes:
-    """The network for 8 or 16 kHz. With no lowering, at 8 kHz, it equals the stock one."""
+def build_graph(rate: int, lowering: float = LOWERING, leak: float = LEAK) -> bytes:
+    """The network for 8 or 16 kHz. With no lowering or leak, at 8 kHz, it is the stock one."""
     stock = _stock_weights()
     basis = _fourier_basis(rate, lowering)
     first = "encoder.0.reparam_conv.weight"
     stock[first] = stock[first][:, : basis.shape[1]]  # the bins above 4 kHz stay empty
+    stock["decoder.rnn.bias_ih"] = stock["decoder.rnn.bias_ih"] - leak * _FORGET_GATE
     weights = {
         "mirror_end": np.array([-2 - context_size(rate)], np.int64),
         "cosines": basis.real,

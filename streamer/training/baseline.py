@@ -25,7 +25,7 @@ class BaselineFilter(nn.Module):
             self.rotate.bias.zero_()
         self.patterns = nn.Parameter(torch.tensor(STRENGTHS)[:, None, None] * patterns)
         self.first_belief = nn.Parameter(torch.zeros(len(STRENGTHS), labels))
-        self.changes = nn.Parameter(2.5 * torch.eye(labels))
+        self.changes = nn.Parameter(2.5 * torch.eye(labels).repeat(len(STRENGTHS), 1, 1))
         self.haste = nn.Parameter(torch.tensor(1.0))
         self.log_baseline_variance = nn.Parameter(torch.full((size,), -0.5))
         self.log_drift = nn.Parameter(torch.full((size,), -5.0))
@@ -53,8 +53,8 @@ class BaselineFilter(nn.Module):
         known = known[:, :, None, None]
         variance = known * variance + (1 - known) * self.log_baseline_variance.exp()
         variance = (variance + self.log_drift.exp())[:, :, :, None]
-        stay = self.haste * hurry[:, :, None] * torch.eye(labels, device=state.device)
-        change = (self.changes + stay).log_softmax(2)[:, None]
+        stay = self.haste * hurry[:, :, None, None] * torch.eye(labels, device=state.device)
+        change = (self.changes + stay).log_softmax(3)
         prior = known * (belief + change) + (1 - known) * self.first_belief[:, None]
 
         features = self.rotate(features)

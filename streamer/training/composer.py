@@ -103,7 +103,11 @@ class Composer:
             ordinary = rng.integers(len(self._variations), size=turns)
             # Half of the actor's own turn and half of the usual pattern: the ordinary turn
             # brings noise of its own.
-            shift = rng.uniform(*recipe.strength) * (shift + self._shifts[labels]) / 2
+            strength = rng.uniform(*recipe.strength)
+            if len(set(labels.tolist())) == 1:
+                # With no change to compare against, a faint emotion is just how someone talks.
+                strength = max(strength, recipe.steady_strength)
+            shift = strength * (shift + self._shifts[labels]) / 2
             # People differ in how they show an emotion: one's sadness is flat, another's tearful.
             styles = recipe.blend * rng.normal(size=(self._labels,) * 2) @ self._shifts
             styles[NEUTRAL] = 0
@@ -118,6 +122,8 @@ class Composer:
         rows = baseline + shift
         # A new language or microphone moves the baseline; mostly a little, sometimes far.
         rows += recipe.baseline_jitter * rng.exponential() * rng.normal(size=len(baseline))
+        # And some people's everyday voice lies a little towards an emotion.
+        rows[:, :-1] += recipe.manner * rng.normal(size=self._labels) @ self._shifts[:, :-1]
         cues[:, LEVEL] = rows[:, -1] + rng.normal(0, 1.5, turns)
         pause = np.where(
             going_on, rng.uniform(0.26, 0.65, turns), rng.uniform(0.3, LONG_PAUSE_S, turns)

@@ -129,7 +129,7 @@ class Training:
             torch.nn.functional.pad(projection.weight, (unused, 0)), projection.bias
         )
         composer = Composer(projected, len(recipe.labels), recipe.dialogues)
-        name = progress.digest(recipe, composer.patterns.tolist())
+        name = progress.digest(recipe.dialogues, recipe.cell, recipe.seed, composer.patterns.tolist())
         cell = fit_cell(composer, recipe.cell, recipe.seed, self.cache / f"cell-{name}.pt")
 
         acted, ordinary = (
@@ -141,7 +141,7 @@ class Training:
         )
         if not acted:
             raise InputError("no speech was found in the labelled dev clips")
-        calibration = calibrate(acted, ordinary, recipe.cell.ordinary_neutral)
+        calibration = calibrate(acted, ordinary, recipe.calibration.ordinary_neutral)
         shift = count_shifts(composer.compose(np.random.default_rng(recipe.seed), 500, 24))
         return LiveStep(projection, speech, cell, calibration), tune_decoder(
             acted, calibration, shift

@@ -53,8 +53,8 @@ class EncoderRecipe(_Section, frozen=True):
 
 class ProjectionRecipe(_Section, frozen=True):
     size: Count = 12
-    ordinary: Amount = 0.15
-    shrinkage: Positive = 2.0
+    ordinary: Amount = 0.2
+    shrinkage: Positive = 6.0
 
 
 class DialogueRecipe(_Section, frozen=True):
@@ -64,7 +64,9 @@ class DialogueRecipe(_Section, frozen=True):
     steady: Share = 0.15
     one_change: Share = 0.15
     change_chance: tuple[Share, Share] = (0.15, 0.55)
-    baseline_jitter: Amount = 0.7
+    baseline_jitter: Amount = 0.6
+    steady_strength: Amount = 0.8
+    manner: Amount = 0.1
     blend: Amount = 0.15
 
 
@@ -73,6 +75,9 @@ class CellRecipe(_Section, frozen=True):
     party_state: bool = True
     steps: Count = 1000
     rate: Positive = 5e-3
+
+
+class CalibrationRecipe(_Section, frozen=True):
     ordinary_neutral: Share = 0.95
 
 
@@ -87,6 +92,7 @@ class Recipe(_Section, frozen=True):
     projection: ProjectionRecipe = ProjectionRecipe()
     dialogues: DialogueRecipe = DialogueRecipe()
     cell: CellRecipe = CellRecipe()
+    calibration: CalibrationRecipe = CalibrationRecipe()
 
 
 def read_recipe(path: Path, changes: Sequence[str] = ()) -> Recipe:
