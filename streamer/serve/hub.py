@@ -55,12 +55,16 @@ class Subscription:
 
     def put(self, message: Message) -> None:
         if len(self._queue) >= QUEUE_SIZE and (oldest := self._queue.popleft()).type != "partial":
-            # The empty id stands for all further calls, so that this count is bounded too.
-            known = oldest.call in self._dropped or len(self._dropped) < QUEUE_SIZE
-            self._dropped[oldest.call if known else ""] += 1
+            self.miss(oldest.call, 1)
             metrics.lost_events.inc()
         self._queue.append(message)
         self._ready.set()
+
+    def miss(self, call: str, events: int) -> None:
+        """Count events that the reader will not get. Their gap comes before all that is queued."""
+        # The empty id stands for all further calls, so that this count is bounded too.
+        known = call in self._dropped or len(self._dropped) < QUEUE_SIZE
+        self._dropped[call if known else ""] += events
 
     def close(self) -> None:
         """Let the reader finish what is queued, and stop."""
@@ -172,7 +176,7 @@ class Hub:
             subscription.put(_missed(call, None))
             since = 0 if since > log.seq else since
         if (forgotten := log.seq - len(log.recent) - since) > 0:
-            subscription.put(_missed(call, forgotten))
+            subscription.miss(call, forgotten)
         for message in log.recent:
             if (message.seq or 0) > since:
                 subscription.offer(message)
