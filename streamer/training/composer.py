@@ -19,6 +19,7 @@ from streamer.training.voices import NEUTRAL, Recording
 _PARTIES, _PARTY_CHANCES = (1, 2, 3, 4, 5), (0.2, 0.6, 0.1, 0.05, 0.05)
 _UNSCORED_AGENT = 0.2
 _SAME_SENTENCE = 0.12  # turns that go on after a pause too short for a change of emotion
+_STEADY_TURNS = 4
 _SNIPPETS = 0.08
 _LEVELLED_LINE = 0.3  # channels whose automatic gain hides how loudly someone speaks
 
@@ -48,10 +49,11 @@ class _Actor:
 
 class Composer:
     def __init__(
-        self, recordings: Sequence[Recording], labels: int, recipe: DialogueRecipe
+        self, recordings: Sequence[Recording], polarity: Sequence[float], recipe: DialogueRecipe
     ) -> None:
         self._recipe = recipe
-        self._labels = labels
+        self._labels = labels = len(polarity)
+        self._lasting = int(np.argmin(polarity))  # the worst emotion: it must never fade from view
         self._actors = [
             _Actor(r, labels) for r in recordings if (r.label[~r.snippet] == NEUTRAL).any()
         ]
@@ -111,7 +113,8 @@ class Composer:
             # People differ in how they show an emotion: one's sadness is flat, another's tearful.
             styles = recipe.blend * rng.normal(size=(self._labels,) * 2) @ self._shifts
             styles[NEUTRAL] = 0
-            shift += styles[labels] + self._variations[ordinary]
+            # The ordinary speech is read aloud; conversation varies more from turn to turn.
+            shift += styles[labels] + rng.uniform(*recipe.liveliness) * self._variations[ordinary]
             baseline = self._baselines[rng.integers(len(self._baselines))]
             short = np.minimum(cues[:, DURATION], self._cues[ordinary, DURATION])
             cues = self._cues[ordinary]
@@ -140,7 +143,11 @@ class Composer:
         if kind[0] < 0:
             story = np.full(count, NEUTRAL)
         elif kind[1] < 0:
-            story = np.full(count, stirred)
+            # The longer a call, the likelier that a voice which never changes is only a voice.
+            lasts = stirred == self._lasting or rng.random() < _STEADY_TURNS / count
+            story = np.full(
+                count, stirred if lasts else self._lasting if self._lasting in emotions else NEUTRAL
+            )
         elif kind[2] < 0:
             before, after = (NEUTRAL, stirred) if rng.random() < 0.6 else (stirred, NEUTRAL)
             story = np.where(np.arange(count) < rng.integers(count + 1), before, after)

@@ -13,7 +13,7 @@ from streamer.training.recipe import CellRecipe
 
 _TURNS_A_BATCH = 1000
 # Most of the difficulty is in a speaker's first turns, and long dialogues are slow to unroll.
-_LENGTHS, _LENGTH_CHANCES = (2, 6, 14, 24, 60, 200), (0.05, 0.2, 0.5, 0.2, 0.04, 0.01)
+_LENGTHS, _LENGTH_CHANCES = (2, 6, 14, 24, 60, 200), (0.05, 0.2, 0.45, 0.2, 0.08, 0.02)
 _FILTER_RATE = 6  # times the networks': the filter's few parameters have far to go
 _WARM_UP = 0.08
 

@@ -128,8 +128,10 @@ class Training:
         projection = linear(
             torch.nn.functional.pad(projection.weight, (unused, 0)), projection.bias
         )
-        composer = Composer(projected, len(recipe.labels), recipe.dialogues)
-        name = progress.digest(recipe.dialogues, recipe.cell, recipe.seed, composer.patterns.tolist())
+        composer = Composer(projected, [*recipe.labels.values()], recipe.dialogues)
+        name = progress.digest(
+            recipe.dialogues, recipe.cell, recipe.seed, composer.patterns.tolist()
+        )
         cell = fit_cell(composer, recipe.cell, recipe.seed, self.cache / f"cell-{name}.pt")
 
         acted, ordinary = (
