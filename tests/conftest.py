@@ -1,0 +1,56 @@
+import os
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+import hypothesis
+import pytest
+import soundfile
+import soxr
+from support import EXAMPLE, RATE, unavailable
+
+from streamer import Tracker
+from streamer.serve.server import serving
+from streamer.serve.settings import Settings
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def tracker():
+    return Tracker()
+
+
+@pytest.fixture(scope="session")
+def example():
+    """The example call as floats: the customer, then the agent."""
+    return soundfile.read(EXAMPLE, dtype="float32")[0]
+
+
+@pytest.fixture(scope="session")
+def speech(example):
+    """Twelve seconds of one voice, with pauses."""
+    return example[: 12 * RATE, 1].copy()
+
+
+@pytest.fixture(scope="session")
+def phone_call(example):
+    """The example's first twelve seconds, as 8 kHz int16."""
+    return (soxr.resample(example[: 12 * RATE], RATE, 8000) * 32767).astype("<i2")
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = os.environ.get("ERC_TEST_DATA")
+    if not folder or not Path(folder).is_dir():
+        unavailable("ERC_TEST_DATA does not name the folder of recordings")
+    return Path(folder)
+
+
+@pytest.fixture
+async def serve(tracker):
+    """Start a real server in this process, on a free port."""
+    async with AsyncExitStack() as stack:
+        yield lambda **values: stack.enter_async_context(
+            serving(Settings(port=0, **values), tracker)
+        )

@@ -1,0 +1,173 @@
+"""Against a real Mosquitto, which the tests start, freeze, kill and restart."""
+
+import asyncio
+import getpass
+import json
+import os
+import signal
+import socket
+import subprocess
+from contextlib import suppress
+
+import aiomqtt
+import pytest
+import trustme
+from support import (
+    END,
+    EXAMPLE,
+    PHONE,
+    dial,
+    free_port,
+    json_lines,
+    program,
+    read_all,
+    read_to,
+    run,
+    send_call,
+    started,
+    wait_until,
+)
+
+
+class Broker:
+    def __init__(self, folder):
+        self.port, self.folder, self.process = free_port(), folder, None
+        self.url = f"mqtt://127.0.0.1:{self.port}"
+
+    def start(self, *more):
+        # Saved at each change, so that the watcher's session outlives a kill.
+        lines = [
+            *(f"user {getpass.getuser()}", "per_listener_settings true", "persistence true"),
+            *(
+                f"persistence_location {self.folder}/",
+                "autosave_on_changes true",
+                "autosave_interval 1",
+            ),
+            *(f"listener {self.port} 127.0.0.1", "allow_anonymous true", *more),
+        ]
+        (self.folder / "mosquitto.conf").write_text("\n".join(lines) + "\n")
+        command = [program("mosquitto"), "-c", self.folder / "mosquitto.conf"]
+        self.process = subprocess.Popen(command, stderr=subprocess.DEVNULL)
+        wait_until(self._answers)
+
+    def _answers(self):
+        with suppress(OSError), socket.create_connection(("127.0.0.1", self.port)):
+            return True
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def watcher(self):
+        return aiomqtt.Client("127.0.0.1", self.port, identifier="watcher", clean_session=False)
+
+    async def watch(self):
+        async with self.watcher() as client:
+            await client.subscribe("erc/+/+", qos=1)
+            await client.publish("saved", "now", qos=1, retain=True)
+
+    async def collect(self):
+        """A call's events, once each, and the topics that they came on."""
+        events, topics = {}, set()
+        async with asyncio.timeout(40), self.watcher() as client:
+            async for message in client.messages:
+                event = json.loads(message.payload)
+                assert message.qos == 1
+                events[event["seq"]] = event
+                topics.add(message.topic.value)
+                if event["type"] == "call_end":
+                    break
+        return list(events.values()), topics
+
+    async def status_becomes(self, expected):
+        async with asyncio.timeout(20), aiomqtt.Client("127.0.0.1", self.port) as client:
+            await client.subscribe("erc/status")
+            async for message in client.messages:
+                if message.payload == expected:
+                    break
+        return message.retain
+
+
+@pytest.fixture
+async def broker(tmp_path):
+    broker = Broker(tmp_path)
+    broker.start()
+    await broker.watch()
+    yield broker
+    broker.kill()
+
+
+async def test_events_arrive_in_order_and_a_call_id_stays_one_topic_level(
+    broker, serve, phone_call
+):
+    server = await serve(mqtt=broker.url)
+    sent = await send_call(server, phone_call.tobytes(), f"call=a%2F%2B%23%20%C3%A9&{PHONE}")
+    events, topics = await broker.collect()
+    assert events == sent
+    assert topics == {f"erc/a%2F%2B%23%20%C3%A9/{event['type']}" for event in sent}
+
+
+@pytest.mark.parametrize("trouble", ["down at start", "frozen", "killed"])
+async def test_audio_never_waits_for_the_broker_and_nothing_is_lost(
+    broker, serve, phone_call, trouble
+):
+    if trouble == "down at start":
+        broker.kill()
+    server = await serve(mqtt=broker.url)
+    async with dial(server, f"/v1/audio?call=c&{PHONE}") as call:
+        await call.send(phone_call[: 5 * 8000].tobytes())
+        sent = await read_to("turn", call)
+        if trouble != "down at start":
+            await broker.status_becomes(b"online")
+            await asyncio.sleep(0.5)
+            broker.process.send_signal(signal.SIGSTOP if trouble == "frozen" else signal.SIGKILL)
+        await call.send(phone_call[5 * 8000 :].tobytes())
+        await call.send(END)
+        sent += await read_all(call)
+    if trouble == "frozen":
+        await asyncio.sleep(6)  # longer than a publish waits
+        broker.process.send_signal(signal.SIGCONT)
+    else:
+        broker.kill()
+        broker.start()
+    assert (await broker.collect())[0] == sent
+
+
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+async def test_the_status_is_retained_and_goes_offline_however_the_server_ends(broker, ending):
+    with started("serve", "--mqtt", broker.url) as server:
+        await broker.status_becomes(b"online")
+        assert await broker.status_becomes(b"online")
+        server.send_signal(ending)
+        await broker.status_becomes(b"offline")
+    assert await broker.status_becomes(b"offline")
+
+
+async def test_files_publish_over_tls_with_a_password_that_is_never_shown(broker, tmp_path):
+    authority, port = trustme.CA(), free_port()
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(
+        tmp_path / "broker.pem"
+    )
+    subprocess.run(
+        [program("mosquitto_passwd"), "-c", "-b", tmp_path / "users", "erc", "pass:word"],
+        check=True,
+    )
+    broker.kill()
+    broker.start(
+        f"listener {port} 127.0.0.1",
+        f"password_file {tmp_path}/users",
+        *(f"{key} {tmp_path}/broker.pem" for key in ("certfile", "keyfile")),
+    )
+    common = EXAMPLE, "--json", "--mqtt-ca", tmp_path / "ca.pem", "--mqtt"
+    good = run(
+        *common,
+        f"mqtts://erc@127.0.0.1:{port}",
+        env=os.environ | {"ERC_MQTT_PASSWORD": "pass:word"},
+    )
+    assert (good.returncode, good.stderr) == (0, "")
+    assert (await broker.collect())[0] == json_lines(good.stdout)
+    bad = run(*common, f"mqtts://erc:hunter2@127.0.0.1:{port}")
+    assert (bad.returncode, bad.stdout) == (1, good.stdout)
+    assert "never reached the MQTT broker" in bad.stderr
+    assert "hunter2" not in bad.stderr
