@@ -14,6 +14,7 @@ from streamer.dialogue.cell import LONG_PAUSE_S
 from streamer.dialogue.decoder import Decoder, DecoderSettings
 from streamer.training.network import Cell, Dialogues
 from streamer.training.projection import linear
+from streamer.training.recipe import CalibrationRecipe
 from streamer.training.scripts import write_script
 from streamer.training.voices import NEUTRAL, UNLABELLED, Recording
 
@@ -54,12 +55,20 @@ def run_trial(cell: Cell, recordings: Sequence[Recording], seed: int) -> Trial:
         return Trial(cell.unroll(dialogues), *map(torch.from_numpy, (party, truth, shift)))
 
 
-def calibrate(acted: Trial, ordinary: Trial | None, ordinary_neutral: float) -> nn.Linear:
-    """Lean to neutral just enough to leave that share of ordinary speech alone; then temper."""
+def calibrate(
+    acted: Trial, ordinary: Trial | None, recipe: CalibrationRecipe, worst: int
+) -> nn.Linear:
+    """Lean just far enough to neutral to leave ordinary speech alone; then temper.
+
+    Reporting the `worst` label wrongly costs the most, so it needs a little more evidence.
+    """
     bias = torch.zeros(acted.logits.shape[2])
+    bias[worst] = -recipe.caution
     if ordinary:
-        logits = ordinary.logits[ordinary.truth == NEUTRAL]
-        bias[NEUTRAL] = (logits[:, 1:].amax(1) - logits[:, NEUTRAL]).quantile(ordinary_neutral)
+        logits = ordinary.logits[ordinary.truth == NEUTRAL] + bias
+        bias[NEUTRAL] = (logits[:, 1:].amax(1) - logits[:, NEUTRAL]).quantile(
+            recipe.ordinary_neutral
+        )
         bias.clamp_(-2, 2)
     scored = acted.truth != UNLABELLED
     logits, truth = acted.logits[scored] + bias, acted.truth[scored]

@@ -53,7 +53,7 @@ class Composer:
     ) -> None:
         self._recipe = recipe
         self._labels = labels = len(polarity)
-        self._lasting = int(np.argmin(polarity))  # the worst emotion: it must never fade from view
+        self.worst = int(np.argmin(polarity))  # the emotion that must never fade from view
         self._actors = [
             _Actor(r, labels) for r in recordings if (r.label[~r.snippet] == NEUTRAL).any()
         ]
@@ -144,9 +144,9 @@ class Composer:
             story = np.full(count, NEUTRAL)
         elif kind[1] < 0:
             # The longer a call, the likelier that a voice which never changes is only a voice.
-            lasts = stirred == self._lasting or rng.random() < _STEADY_TURNS / count
+            lasts = stirred == self.worst or rng.random() < _STEADY_TURNS / count
             story = np.full(
-                count, stirred if lasts else self._lasting if self._lasting in emotions else NEUTRAL
+                count, stirred if lasts else self.worst if self.worst in emotions else NEUTRAL
             )
         elif kind[2] < 0:
             before, after = (NEUTRAL, stirred) if rng.random() < 0.6 else (stirred, NEUTRAL)

@@ -143,7 +143,7 @@ class Training:
         )
         if not acted:
             raise InputError("no speech was found in the labelled dev clips")
-        calibration = calibrate(acted, ordinary, recipe.calibration.ordinary_neutral)
+        calibration = calibrate(acted, ordinary, recipe.calibration, composer.worst)
         shift = count_shifts(composer.compose(np.random.default_rng(recipe.seed), 500, 24))
         return LiveStep(projection, speech, cell, calibration), tune_decoder(
             acted, calibration, shift

@@ -80,6 +80,7 @@ class CellRecipe(_Section, frozen=True):
 
 class CalibrationRecipe(_Section, frozen=True):
     ordinary_neutral: Share = 0.95
+    caution: Amount = 0.0
 
 
 class Recipe(_Section, frozen=True):
