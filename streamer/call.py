@@ -1,5 +1,6 @@
 """One call: audio in, events out, with no I/O and no wall clock."""
 
+import heapq
 import itertools
 import math
 import string
@@ -9,13 +10,28 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from streamer.audio.frames import by_channel
-from streamer.audio.listener import Heard, Listener, Lost, Onset, Utterance
+from streamer.audio.listener import Heard, Listener, Lost, Onset, Quiet, Utterance
 from streamer.bundle import Bundle
+from streamer.dialogue.alerts import Alerts, Change
 from streamer.dialogue.cell import DialogueState, Step
 from streamer.dialogue.decoder import Decoder
+from streamer.dialogue.rules import Rule
 from streamer.dialogue.summary import Totals
 from streamer.errors import InputError
-from streamer.events import CallEnd, CallStart, Error, Event, Gap, Partial, Party, SpeechStart, Turn
+from streamer.events import (
+    Alert,
+    Attended,
+    CallEnd,
+    CallStart,
+    Error,
+    Event,
+    Gap,
+    Partial,
+    Party,
+    SpeechStart,
+    Summary,
+    Turn,
+)
 
 MAX_ID_LENGTH = 200
 ROLES = ("customer", "agent")
@@ -43,6 +59,11 @@ def check_call_id(call: str) -> None:
         raise InputError(f"a call id has 1 to {MAX_ID_LENGTH} characters, not {len(call)}")
 
 
+def _most_attended(weights: list[float], earlier_turns: int) -> list[Attended]:
+    numbered = zip(reversed(weights), range(earlier_turns, 0, -1), strict=False)
+    return [Attended(turn, round(weight, 3)) for weight, turn in heapq.nlargest(3, numbered)]
+
+
 class Call:
     """Made by `Tracker.open_call`. Use it from one thread at a time.
 
@@ -50,7 +71,13 @@ class Call:
     """
 
     def __init__(
-        self, bundle: Bundle, call: str, listener: Listener, roles: Roles, score_agents: bool
+        self,
+        bundle: Bundle,
+        call: str,
+        listener: Listener,
+        roles: Roles,
+        score_agents: bool,
+        rules: Sequence[Rule],
     ) -> None:
         check_call_id(call)
         if not any(roles):
@@ -67,6 +94,7 @@ class Call:
         self._dialogue = DialogueState(bundle.cell)
         self._decoder = Decoder(bundle.description.decoder)
         self._totals = Totals(self.parties)
+        self._alerts = Alerts(rules, self.parties)
         self._last_end = [-math.inf] * listener.channels
         self._seq = itertools.count(1)
         self._started = self._ended = False
@@ -90,6 +118,10 @@ class Call:
         if self._ended:
             return []
         return self.start() + self.describe(self.listener.end()) + self.close(error)
+
+    def summary(self) -> Summary:
+        """The call so far, up to its latest turn."""
+        return self._totals.summary()
 
     def start(self) -> list[Event]:
         """Give `call_start`, unless it has been given."""
@@ -126,7 +158,11 @@ class Call:
                     events.append(
                         SpeechStart(**self._header(), channel=channel, speaker=speaker, start=start)
                     )
+                case Quiet(time):
+                    events += self._announce(self._alerts.on_quiet(time))
                 case Lost(seconds):
+                    self._alerts.on_loss(seconds)
+                    self._totals.lost_s += seconds
                     events.append(Gap(**self._header(), lost="audio", seconds=round(seconds, 3)))
                 case Utterance():
                     events += self._take_turn(item)
@@ -146,8 +182,11 @@ class Call:
         if turn.emotion:
             self._decoder.accept(turn.speaker, turn.emotion)
         self._last_end[turn.channel] = turn.end
-        self._totals.add(turn)
-        return [turn]
+        overlaps = self._totals.add(turn)
+        return [turn, *self._announce(self._alerts.on_turn(turn, overlaps))]
+
+    def _announce(self, changes: list[Change]) -> list[Event]:
+        return [Alert(**self._header(), **change._asdict()) for change in changes]
 
     def _score(self, utterance: Utterance) -> tuple[dict[str, Any], Step] | None:
         """A turn's fields and the state after it, or None if it is not speech. Changes nothing."""
@@ -180,6 +219,7 @@ class Call:
             "sentiment": round(sum(model.polarity[label] * p for label, p in chances.items()), 4),
             "probabilities": {label: round(chance, 4) for label, chance in chances.items()},
             "prosody": voice.prosody,
+            "attended": _most_attended(step.attention[0].tolist(), self._totals.turns),
         }, step
 
     def _header(self) -> dict[str, Any]:

@@ -21,5 +21,13 @@ class InputError(StreamerError):
     """A setting, recipe, manifest or row of scores that is not valid."""
 
 
+class RuleError(InputError):
+    """An alert rule that is not valid."""
+
+
+class HistoryError(StreamerError):
+    """A history file that cannot be opened or written."""
+
+
 class NetworkError(StreamerError):
     """A port that cannot be opened, or a server that cannot be reached."""

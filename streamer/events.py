@@ -32,18 +32,39 @@ class Prosody(msgspec.Struct, frozen=True):
     loudness: float
 
 
+class Attended(msgspec.Struct, frozen=True):
+    """An earlier turn, and its share of DialogueRNN's attention."""
+
+    turn: int
+    weight: float
+
+
+class Moment(msgspec.Struct, frozen=True):
+    turn: int
+    start: float
+    emotion: str
+    sentiment: float
+
+
 class SpeakerSummary(msgspec.Struct, frozen=True):
-    """`emotions` counts turns by label."""
+    """`emotions` has each label's share of the talk time. The scores are null if there are none."""
 
     speaker: str
     role: str | None
     turns: int
     talk_time: float
-    emotions: dict[str, int]
+    interruptions: int
+    emotions: dict[str, float] | None
+    opening_sentiment: float | None
+    closing_sentiment: float | None
+    worst: Moment | None
 
 
 class Summary(msgspec.Struct, frozen=True):
+    """`silence` is the seconds in which nobody spoke."""
+
     duration: float
+    silence: float
     speakers: list[SpeakerSummary]
 
 
@@ -78,6 +99,7 @@ class _Utterance(_Event, frozen=True, kw_only=True):
     text: str | None = None
     probabilities: dict[str, float] | None = None
     prosody: Prosody | None = None
+    attended: list[Attended] | None = None
 
 
 class Turn(_Utterance, frozen=True, kw_only=True, tag="turn"):
@@ -88,6 +110,24 @@ class Turn(_Utterance, frozen=True, kw_only=True, tag="turn"):
 
 class Partial(_Utterance, frozen=True, kw_only=True, tag="partial"):
     """An utterance that is still going on. It changes no state, and its turn may differ."""
+
+
+class Alert(_Numbered, frozen=True, kw_only=True, tag="alert"):
+    """A rule has begun or ceased to hold. `turns` caused that; `speaker` is null for the call."""
+
+    rule: str
+    kind: Literal["emotion", "silence", "overlap"]
+    state: Literal["raised", "cleared"]
+    time: float
+    speaker: str | None
+    role: str | None
+    turns: list[int]
+
+
+class SummarySoFar(_Event, frozen=True, kw_only=True, tag="summary"):
+    """A live call's summary, up to its latest turn."""
+
+    summary: Summary
 
 
 class Gap(_Event, frozen=True, kw_only=True, tag="gap"):
@@ -111,7 +151,7 @@ class CallEnd(_Numbered, frozen=True, kw_only=True, tag="call_end"):
     summary: Summary
 
 
-Event = CallStart | SpeechStart | Turn | Partial | Gap | Error | CallEnd
+Event = CallStart | SpeechStart | Turn | Partial | Alert | SummarySoFar | Gap | Error | CallEnd
 TYPES: tuple[str, ...] = tuple(kind.__struct_config__.tag for kind in get_args(Event))
 
 _encoder = msgspec.json.Encoder()

@@ -160,3 +160,24 @@ async def play(socket, audio):
         await socket.send(block.tobytes())
         await asyncio.sleep(0.1)
     await socket.send(END)
+
+
+def make_turn(number, speaker, start, end, label, **more):
+    """A turn that is certain of its label; with none, an unscored one."""
+    polarity = {"neutral": 0, "happy": 1, "sad": -0.6, "angry": -1}
+    fields = {
+        "call": "c",
+        "seq": number,
+        "turn": number,
+        "channel": "ABCD".index(speaker),
+        "role": None,
+    }
+    if label:
+        chances = {name: float(name == label) for name in polarity}
+        fields |= {
+            "emotion": label,
+            "confidence": 1.0,
+            "sentiment": polarity[label],
+            "probabilities": chances,
+        }
+    return Turn(speaker=speaker, start=start, end=end, **fields | more)

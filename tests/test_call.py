@@ -33,12 +33,15 @@ def test_a_call_gives_the_events_of_the_contract(tracker, example):
         assert turn.sentiment == pytest.approx(expected, abs=1e-3)
         assert turn.shift == (last.get(turn.speaker, turn.emotion) != turn.emotion)
         last[turn.speaker] = turn.emotion
+        assert all(0 < each.turn < turn.turn for each in turn.attended)
+        assert len(turn.attended) == min(3, turn.turn - 1)
     pitch = [np.median([t.prosody.pitch_hz for t in found if t.channel == c]) for c in (0, 1)]
     assert 80 < pitch[0] < 150 < 170 < pitch[1] < 280  # a man, and a woman
     assert sum(speaker.turns for speaker in events[-1].summary.speakers) == len(found)
     assert json.loads(to_json(found[0])).keys() == {
         *("v", "type", "call", "seq", "turn", "channel", "speaker", "role", "start", "end"),
         *("emotion", "confidence", "shift", "sentiment", "text", "probabilities", "prosody"),
+        "attended",
     }
 
 

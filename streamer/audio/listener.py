@@ -12,6 +12,7 @@ from streamer.audio.segmenter import CLOSING_PAUSE, MAX_SPEECH, Closed, Opened, 
 from streamer.inference import Floats
 
 BLOCK_S = 2.0  # the most audio that is framed at a time
+_TICK = 32  # frames
 _LEAD_IN = 2  # frames before the speech that its features also see: the detector starts late
 _ECHO_REACH = round(echo.MAX_DELAY_S / FRAME_S)
 _BLOCK_FRAMES = round(BLOCK_S / FRAME_S) + 16  # the resampler delivers in bursts
@@ -38,7 +39,14 @@ class Lost:
     seconds: float
 
 
-Heard = Onset | Utterance | Lost
+@dataclass(frozen=True, slots=True)
+class Quiet:
+    """A tick of the clock, about once a second, while nobody speaks."""
+
+    time: float
+
+
+Heard = Onset | Utterance | Lost | Quiet
 
 
 class Listener:
@@ -102,6 +110,8 @@ class Listener:
                     heard += self._open(channel, mark)
                 else:
                     heard += self._close(channel, mark)
+            if not self._frames % _TICK and not any(each.open for each in self._segmenters):
+                heard.append(Quiet(self._time(self._frames)))
         return heard
 
     def ongoing(self, channel: int, at_least_s: float) -> Utterance | None:

@@ -1,37 +1,118 @@
 """Running totals for each speaker, in constant memory."""
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import defaultdict, deque
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
-from streamer.events import Party, SpeakerSummary, Summary, Turn
+from streamer.events import Moment, Party, SpeakerSummary, Summary, Turn
+
+_EDGE_S = 10.0  # of a speaker's own speech: what counts as their opening and their closing
+_INTERRUPTION_S = 1.0  # a shorter turn over someone else's is a "mm-hm"
+_CUT_IN_S = 0.3  # starting closer to the other's end is just a quick reply
+_RECENT_S = 12.0  # longer than any turn
+
+
+class Overlap(NamedTuple):
+    turn: int  # the other speaker's
+    seconds: float
+
+
+def length(turn: Turn) -> float:
+    return turn.end - turn.start
+
+
+def mean_sentiment(turns: Iterable[Turn]) -> float | None:
+    """Weighted by length, so that how speech was cut into turns does not matter."""
+    scored = [(length(turn), turn.sentiment) for turn in turns if turn.sentiment is not None]
+    total = sum(seconds for seconds, _ in scored)
+    return round(sum(seconds * value for seconds, value in scored) / total, 4) if total else None
+
+
+class RecentSpeech:
+    """One speaker's latest turns: just enough of them to fill `seconds`."""
+
+    def __init__(self, seconds: float) -> None:
+        self.turns: deque[Turn] = deque()
+        self.seconds = 0.0
+        self._wanted = seconds
+
+    def add(self, turn: Turn) -> list[Turn]:
+        """Give the turns that no longer fit."""
+        self.turns.append(turn)
+        self.seconds += length(turn)
+        dropped = []
+        while len(self.turns) > 1 and self.seconds - length(self.turns[0]) >= self._wanted:
+            dropped.append(self.turns.popleft())
+            self.seconds -= length(dropped[-1])
+        return dropped
+
+
+class _Speaker:
+    def __init__(self, party: Party) -> None:
+        self.party, self.turns, self.talk_time, self.interruptions = party, 0, 0.0, 0
+        self._emotions: dict[str, float] = defaultdict(float)
+        self._opening: list[Turn] = []
+        self._closing = RecentSpeech(_EDGE_S)
+        self._worst: Moment | None = None
+
+    def add(self, turn: Turn) -> None:
+        if self.talk_time < _EDGE_S:
+            self._opening.append(turn)
+        self._closing.add(turn)
+        self.turns += 1
+        self.talk_time += length(turn)
+        if turn.emotion and turn.sentiment is not None:
+            self._emotions[turn.emotion] += length(turn)
+            if not self._worst or turn.sentiment < self._worst.sentiment:
+                self._worst = Moment(turn.turn, turn.start, turn.emotion, turn.sentiment)
+
+    def summary(self) -> SpeakerSummary:
+        shares = {label: round(s / self.talk_time, 3) for label, s in self._emotions.items()}
+        return SpeakerSummary(
+            speaker=self.party.speaker,
+            role=self.party.role,
+            turns=self.turns,
+            talk_time=round(self.talk_time, 3),
+            interruptions=self.interruptions,
+            emotions=shares or None,
+            opening_sentiment=mean_sentiment(self._opening),
+            closing_sentiment=mean_sentiment(self._closing.turns),
+            worst=self._worst,
+        )
 
 
 class Totals:
     def __init__(self, parties: Sequence[Party]) -> None:
-        self._parties = parties
-        self._turns: Counter[str] = Counter()
-        self._talk_time: dict[str, float] = defaultdict(float)
-        self._emotions: dict[str, Counter[str]] = defaultdict(Counter)
+        self.turns = 0
+        self.lost_s = 0.0
+        self._speakers = {party.speaker: _Speaker(party) for party in parties}
+        self._recent: deque[Turn] = deque()
+        self._speech_s = self._latest = 0.0
 
-    @property
-    def turns(self) -> int:
-        return self._turns.total()
+    def add(self, turn: Turn) -> list[Overlap]:
+        """Give the earlier turns that this one overlaps. Each pair is met once, at its second."""
+        while self._recent and self._recent[0].end < turn.end - _RECENT_S:
+            self._recent.popleft()
+        overlaps, covered = [], turn.start
+        self._speech_s += length(turn)
+        for other in sorted(self._recent, key=lambda other: other.start):
+            end = min(turn.end, other.end)
+            if (seconds := end - max(turn.start, other.start)) <= 0:
+                continue
+            overlaps.append(Overlap(other.turn, seconds))
+            self._speech_s -= max(0, end - max(covered, other.start))
+            covered = max(covered, end)
+            later = max(turn, other, key=lambda each: each.start)
+            if seconds >= _CUT_IN_S and length(later) >= _INTERRUPTION_S:
+                self._speakers[later.speaker].interruptions += 1
+        self._recent.append(turn)
+        self._speakers[turn.speaker].add(turn)
+        self.turns += 1
+        self._latest = max(self._latest, turn.end)
+        return overlaps
 
-    def add(self, turn: Turn) -> None:
-        self._turns[turn.speaker] += 1
-        self._talk_time[turn.speaker] += turn.end - turn.start
-        if turn.emotion:
-            self._emotions[turn.speaker][turn.emotion] += 1
-
-    def summary(self, duration: float) -> Summary:
-        speakers = [
-            SpeakerSummary(
-                speaker=party.speaker,
-                role=party.role,
-                turns=self._turns[party.speaker],
-                talk_time=round(self._talk_time[party.speaker], 3),
-                emotions=dict(self._emotions[party.speaker]),
-            )
-            for party in self._parties
-        ]
-        return Summary(round(duration, 3), speakers)
+    def summary(self, duration: float | None = None) -> Summary:
+        duration = self._latest if duration is None else duration
+        silence = max(0.0, duration - self._speech_s - self.lost_s)
+        speakers = [speaker.summary() for speaker in self._speakers.values()]
+        return Summary(round(duration, 3), round(silence, 3), speakers)

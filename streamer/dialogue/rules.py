@@ -1,0 +1,94 @@
+"""Alert rules, as the settings file gives them. docs/alerts.md explains each key."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from streamer.errors import RuleError
+
+MAX_RULES = 100
+Seconds = Annotated[float, Meta(gt=0, le=3600)]
+
+
+class _Rule(
+    msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, tag_field="kind"
+):
+    name: Annotated[str, Meta(min_length=1, max_length=100)]
+    seconds: Seconds
+    cooldown: Annotated[float, Meta(ge=0, le=86_400)] = 20
+
+
+class _SpeakerRule(_Rule, frozen=True, kw_only=True):
+    role: Literal["customer", "agent"] | None = None
+    window: Seconds = 12
+    recovery: Seconds = 6
+
+
+class EmotionRule(_SpeakerRule, frozen=True, kw_only=True, tag="emotion"):
+    emotions: Annotated[tuple[str, ...], Meta(min_length=1)]
+    threshold: Annotated[float, Meta(gt=0, le=1)] = 0.5
+
+
+class SentimentRule(_SpeakerRule, frozen=True, kw_only=True, tag="sentiment"):
+    threshold: Annotated[float, Meta(ge=-1, le=1)]
+
+
+class FallRule(_SpeakerRule, frozen=True, kw_only=True, tag="fall"):
+    threshold: Annotated[float, Meta(gt=0, le=2)]
+
+
+class SilenceRule(_Rule, frozen=True, kw_only=True, tag="silence"):
+    pass
+
+
+class OverlapRule(_Rule, frozen=True, kw_only=True, tag="overlap"):
+    window: Seconds = 30
+
+
+SpeakerRule = EmotionRule | SentimentRule | FallRule
+Rule = SpeakerRule | SilenceRule | OverlapRule
+
+DEFAULT_RULES: tuple[Rule, ...] = (
+    EmotionRule(name="sustained anger", emotions=("angry",), seconds=4),
+    FallRule(name="sharp fall in sentiment", threshold=0.7, seconds=5, window=20),
+    SilenceRule(name="long silence", seconds=30),
+    OverlapRule(name="talking over each other", seconds=6),
+)
+
+
+def make_rules(
+    tables: Sequence[Mapping[str, Any]] | None, labels: Sequence[str], score_agents: bool
+) -> list[Rule]:
+    """With no tables, the default rules that the model has the labels for."""
+    if tables is None:
+        return [rule for rule in DEFAULT_RULES if not _problem(rule, labels, score_agents)]
+    if not isinstance(tables, list | tuple) or len(tables) > MAX_RULES:
+        raise RuleError(
+            f"alerts must be a list of at most {MAX_RULES} rules, each under [[alerts]]"
+        )
+    rules: list[Rule] = []
+    for index, table in enumerate(tables):
+        try:
+            rule = msgspec.convert(table, Rule)
+        except msgspec.ValidationError as error:
+            message, _, place = str(error).partition(" - at `$")
+            raise RuleError(f"alerts[{index}]{place.rstrip('`')}: {message}") from None
+        if problem := _problem(rule, labels, score_agents):
+            raise RuleError(f"alerts[{index}].{problem}")
+        if any(rule.name == other.name for other in rules):
+            raise RuleError(f"alerts[{index}].name: another rule is called {rule.name!r}")
+        rules.append(rule)
+    return rules
+
+
+def _problem(rule: Rule, labels: Sequence[str], score_agents: bool) -> str | None:
+    """Why the rule could never be raised, by key."""
+    if isinstance(rule, EmotionRule) and (unknown := set(rule.emotions) - set(labels)):
+        return f"emotions: the model has no {min(unknown)!r}, only {', '.join(labels)}"
+    if isinstance(rule, _SpeakerRule) and rule.role == "agent" and not score_agents:
+        return "role: agents are not scored without --score-agents"
+    if not isinstance(rule, SilenceRule) and rule.seconds > rule.window:
+        return f"seconds: {rule.seconds:g} cannot fit in a window of {rule.window:g}"
+    return None
