@@ -25,7 +25,10 @@ def test_our_graph_computes_what_silero_does(phone_call):
         expected.append(chance[0])
     blank = np.zeros((1, 1, 128), "f")
     ours = open_network(silero.build_graph(8000, lowering=1, leak=0))
-    chances = ours.run(None, {"audio": frames, "h": blank, "c": blank})[0]
+    chances = ours.run(
+        None,
+        {"audio": frames[:, 0], "order": np.arange(len(frames))[:, None], "h": blank, "c": blank},
+    )[0]
     assert chances.min() < 0.1 < 0.9 < chances.max()
     np.testing.assert_allclose(chances, expected, atol=1e-3)
 

@@ -15,6 +15,7 @@ _MAX_BATCH_FRAMES = 256
 # Silero misses quiet speech, so it hears each channel with its loudest recent frame at one power.
 _TARGET_POWER = 0.02
 _MAX_GAIN = 300.0  # in power: 25 dB
+_SILENT_BELOW = 1e-6  # frames 60 dB down count as pure silence, which is worked out only once
 _LEVEL_DECAY = 0.996  # a frame: about half a dB a second
 
 
@@ -74,12 +75,15 @@ def _run(jobs: list[Job]) -> list[Activity]:
     level, levels = np.concatenate([state.level for state in states]), np.empty_like(power)
     for step, frame_power in enumerate(power):
         level = levels[step] = np.maximum(level * _LEVEL_DECAY, frame_power)
-    audio *= np.sqrt(_TARGET_POWER / np.maximum(levels, _TARGET_POWER / _MAX_GAIN))[:, :, None]
+    gain = _TARGET_POWER / np.maximum(levels, _TARGET_POWER / _MAX_GAIN)
+    audible = power * gain > _SILENT_BELOW * _TARGET_POWER
+    rows = np.zeros((1 + audible.sum(), audio.shape[2]), np.float32)
+    np.multiply(audio[audible], np.sqrt(gain[audible])[:, None], out=rows[1:])
+    order = audible.cumsum().reshape(audible.shape) * audible
 
     memory = np.concatenate([state.memory for state in states], axis=1)
-    chance, *outputs = states[0].network.run(
-        None, {"audio": audio, "h": memory[:1], "c": memory[1:]}
-    )
+    feed = {"audio": rows, "order": order, "h": memory[:1], "c": memory[1:]}
+    chance, *outputs = states[0].network.run(None, feed)
     memory, context = np.concatenate(outputs), tails[-1].copy()
     channels = len(states[0].level)
     found = []

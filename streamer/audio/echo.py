@@ -24,13 +24,14 @@ class Match(Enum):
 def find_match(own: Floats, other: Floats, rate: int) -> Match | None:
     """Look for `own` anywhere in the longer stretch `other`; None if it is not there."""
     # The first difference weakens the low harmonics, which make any two voices look alike.
-    needle, haystack = np.diff(own).astype(float), np.diff(other).astype(float)
+    needle, haystack = np.diff(own), np.diff(other)
     size = 1 << (len(haystack) - 1).bit_length()
     spectrum = np.fft.rfft(haystack, size) * np.fft.rfft(needle, size).conj()
     products = np.abs(np.fft.irfft(spectrum, size)[: len(haystack) - len(needle) + 1])
-    running = np.concatenate(([0], np.cumsum(haystack**2)))
+    running = np.concatenate(([0], np.cumsum(haystack**2, dtype=float)))
     lag = int(products.argmax())
-    energy, own_energy = running[lag + len(needle)] - running[lag], float(needle @ needle)
+    # No dot product: on long vectors it wakes BLAS's threads, which then spin.
+    energy, own_energy = running[lag + len(needle)] - running[lag], np.square(needle).sum()
     needed = _SAME_SOUND if len(own) >= _CHANCE_MATCH_S * rate else _SAME_SOUND_IF_SHORT
     if products[lag] ** 2 <= needed**2 * energy * own_energy:
         return None

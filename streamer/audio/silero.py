@@ -26,20 +26,21 @@ _STRIDES = (1, 2, 2, 1)
 _FORGET_GATE = np.repeat(np.array([0, 1, 0, 0], np.float32), STATE_SIZE)
 _ONNX_GATE_ORDER = [0, 3, 1, 2]  # torch has input, forget, cell, output
 
+# `order` says which row of `audio` each frame of each channel is, so silent frames can share one.
 _GRAPH = """
 <ir_version: 9, opset_import: ["" : 17]>
-silero (float[T, B, W] audio, float[1, B, 128] h, float[1, B, 128] c)
+silero (float[N, W] audio, int64[T, B] order, float[1, B, 128] h, float[1, B, 128] c)
     => (float[T, B] chance, float[1, B, 128] h_out, float[1, B, 128] c_out)
-<int64[1] zero = {0}, int64[1] one = {1}, int64[1] two = {2}, int64[1] four = {4},
- int64[1] five = {5}, int64[4] halves = {0, 0, 5, -1}, int64[3] flat = {0, 0, -1},
+<int64[1] zero = {0}, int64[1] one = {1}, int64[1] four = {4},
+ int64[1] five = {5}, int64[3] halves = {0, 5, -1}, int64[2] flat = {0, -1},
  int64[1] back = {-1}, int64[1] before_last = {-2}>
 {
-    mirror = Slice (audio, before_last, mirror_end, two, back)
-    padded = Concat <axis = 2> (audio, mirror)
+    mirror = Slice (audio, before_last, mirror_end, one, back)
+    padded = Concat <axis = 1> (audio, mirror)
     hops = Reshape (padded, halves)
-    early = Slice (hops, zero, four, two)
-    late = Slice (hops, one, five, two)
-    windows = Concat <axis = 3> (early, late)
+    early = Slice (hops, zero, four, one)
+    late = Slice (hops, one, five, one)
+    windows = Concat <axis = 2> (early, late)
     real = MatMul (windows, cosines)
     imaginary = MatMul (windows, sines)
     real2 = Mul (real, real)
@@ -48,7 +49,8 @@ silero (float[T, B, W] audio, float[1, B, 128] h, float[1, B, 128] c)
     spectra = Sqrt (energy)
     x0 = Reshape (spectra, flat)
     %s
-    sequence, h_out, c_out = LSTM <hidden_size = 128> (x4, lstm_in, lstm_state, lstm_bias, , h, c)
+    steps = Gather (x4, order)
+    sequence, h_out, c_out = LSTM <hidden_size = 128> (steps, lstm_in, lstm_h, lstm_bias, , h, c)
     hidden = Squeeze (sequence, one)
     active = Relu (hidden)
     score = MatMul (active, out_weight)
@@ -80,7 +82,7 @@ def build_graph(rate: int, lowering: float = LOWERING, leak: float = LEAK) -> by
         "cosines": basis.real,
         "sines": basis.imag,
         "lstm_in": _reorder_gates(stock["decoder.rnn.weight_ih"]),
-        "lstm_state": _reorder_gates(stock["decoder.rnn.weight_hh"]),
+        "lstm_h": _reorder_gates(stock["decoder.rnn.weight_hh"]),
         "lstm_bias": np.hstack(
             [_reorder_gates(stock[f"decoder.rnn.bias_{side}"]) for side in ("ih", "hh")]
         ),
