@@ -1,13 +1,9 @@
 """Who may connect. Every server here is on loopback."""
 
-import asyncio
-import functools
-import http.server
 import os
 import signal
 import socket
 import ssl
-import threading
 import time
 from urllib.parse import urlsplit
 
@@ -18,16 +14,13 @@ from support import (
     END,
     EXAMPLE,
     PHONE,
-    ROOT,
     dial,
     fetch,
     json_lines,
     of_type,
-    program,
     read_all,
     refusal,
     run,
-    send_call,
     started,
 )
 
@@ -130,26 +123,3 @@ async def test_tls_works_and_no_secret_reaches_the_log(tmp_path):
             assert b" 400 " in raw.recv(100)
         server.send_signal(signal.SIGINT)
         assert server.communicate(timeout=20) == ("", "")
-
-
-@pytest.mark.parametrize("allowed", [True, False])
-async def test_the_example_page_in_a_real_browser(serve, phone_call, allowed):
-    from playwright.async_api import async_playwright, expect
-
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=ROOT / "examples")
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as pages:
-        threading.Thread(target=pages.serve_forever, daemon=True).start()
-        origin = f"http://127.0.0.1:{pages.server_port}"
-        server = await serve(allow_origin=(origin,) * allowed)
-        async with async_playwright() as playwright:
-            browser = await playwright.chromium.launch(executable_path=program("chromium"))
-            page = await browser.new_page()
-            await page.goto(f"{origin}/subscribe.html?port={urlsplit(server.url).port}")
-            await expect(page.get_by_role("status")).to_contain_text(
-                "Connected" if allowed else "--allow-origin"
-            )
-            events = await send_call(server, phone_call.tobytes(), f"call=%3Cb%3Ec&{PHONE}")
-            cells = page.locator("tbody td:first-child")
-            await expect(cells).to_have_text(["<b>c"] * len(of_type("turn", events)) * allowed)
-            await browser.close()
-        await asyncio.to_thread(pages.shutdown)

@@ -22,7 +22,7 @@ def events_of(call, count):
             else SpeechStart(seq=seq, **speech)
             for seq in range(2, count)
         ),
-        CallEnd(call=call, seq=count, summary=Summary(0, [])),
+        CallEnd(call=call, seq=count, summary=Summary(0, 0, [])),
     ]
 
 

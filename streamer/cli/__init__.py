@@ -11,7 +11,7 @@ import click
 from streamer.cli.display import report
 from streamer.errors import StreamerError
 
-COMMANDS = ("serve", "send", "token", "devices", "decode", "train", "evaluate", "schema")
+COMMANDS = ("serve", "send", "token", "history", "devices", "decode", "train", "evaluate", "schema")
 INTERRUPTED = 130
 
 

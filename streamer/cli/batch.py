@@ -15,15 +15,19 @@ from streamer.cli.display import print_events, printable, report
 from streamer.cli.sources import name_calls
 from streamer.errors import AudioError, InputError
 from streamer.events import Event
+from streamer.serve.report import write_report
 from streamer.serve.settings import Settings
 from streamer.tracker import Tracker
 
 
-def process(paths: tuple[Path, ...], tracker: Tracker, settings: Settings, as_json: bool) -> int:
+def process(
+    paths: tuple[Path, ...], tracker: Tracker, settings: Settings, as_json: bool, page: Path | None
+) -> int:
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: sys.exit(INTERRUPTED) if stop.is_set() else stop.set())
     failed: list[Path] = []
+    kept: list[Event] = []
 
     def results() -> Iterator[list[Event]]:
         with _progress(len(paths), as_json) as show_progress:
@@ -32,6 +36,7 @@ def process(paths: tuple[Path, ...], tracker: Tracker, settings: Settings, as_js
                     for events, share in _hear(path, name, tracker, settings.roles, stop):
                         print_events(events, as_json)
                         show_progress(path, index + share)
+                        kept.extend(events if page else ())
                         yield events
                 except AudioError as error:
                     report(error)
@@ -39,11 +44,13 @@ def process(paths: tuple[Path, ...], tracker: Tracker, settings: Settings, as_js
                 if stop.is_set():
                     return
 
-    if settings.mqtt:
+    if settings.mqtt or settings.store:
         asyncio.run(_publish(results(), settings))
     else:
         for _ in results():
             pass
+    if page and kept:
+        write_report(kept, page)
     return INTERRUPTED if stop.is_set() else int(bool(failed))
 
 
@@ -70,10 +77,10 @@ def _hear(
 
 async def _publish(results: Iterator[list[Event]], settings: Settings) -> None:
     from streamer.serve.hub import Hub
-    from streamer.serve.mqtt import publishing
+    from streamer.serve.outlets import outlets
 
     hub = Hub()
-    async with publishing(hub, settings):
+    async with outlets(hub, settings):
         while (events := await asyncio.to_thread(next, results, None)) is not None:
             hub.publish(events)
 

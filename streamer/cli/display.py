@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from streamer.events import CallEnd, CallStart, Event, Gap, Turn, to_json
+from streamer.events import Alert, CallEnd, CallStart, Event, Gap, SpeakerSummary, Turn, to_json
 
 COLOURS = {
     "happy": "green",
@@ -41,6 +41,11 @@ def verdict(turn: Turn) -> str:
     return f"{doubt} {printable(turn.emotion)} ({turn.confidence:.0%})"
 
 
+def alert_line(alert: Alert) -> str:
+    about = f", {who(alert.speaker, alert.role)}" if alert.speaker else ""
+    return f"alert {alert.state}: {printable(alert.rule)}{about}"
+
+
 def print_events(events: list[Event], as_json: bool) -> None:
     if as_json:
         # JSON is UTF-8 whatever the terminal's encoding is.
@@ -64,10 +69,15 @@ def _describe(event: Event) -> list[str]:
             return [f"  {event.seconds} s of audio were lost"]
         case Gap():
             return ["  some events were lost"]
+        case Alert():
+            return [click.style(f"{clock(event.time):>8}   {alert_line(event)}", bold=True)]
         case CallEnd():
-            return [
-                f"  {who(each.speaker, each.role)}: {each.talk_time:.0f} s in {each.turns} turn(s)"
-                + "".join(f", {count} {printable(label)}" for label, count in each.emotions.items())
-                for each in event.summary.speakers
-            ]
+            return [f"  {_total(speaker)}" for speaker in event.summary.speakers]
     return []
+
+
+def _total(speaker: SpeakerSummary) -> str:
+    shares = sorted((speaker.emotions or {}).items(), key=lambda item: -item[1])
+    parts = [f"{share:.0%} {printable(label)}" for label, share in shares if share]
+    talk = f"{speaker.talk_time:.0f} s in {speaker.turns} turn(s)"
+    return f"{who(speaker.speaker, speaker.role)}: {', '.join([talk, *parts])}"

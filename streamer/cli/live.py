@@ -26,8 +26,7 @@ async def follow(
     files: tuple[Path, ...],
     device: str | None,
     channels: int | None,
-    model: str,
-    score_agents: bool,
+    tracker: Tracker,
     settings: Settings,
     as_json: bool,
 ) -> int:
@@ -36,9 +35,8 @@ async def follow(
         name: partial(open_recording, path, True, stop)
         for path, name in zip(files, name_calls(files), strict=True)
     } or {"mic": partial(open_microphone, device, channels, settings.roles, stop)}
-    tracker = Tracker(model, score_agents=score_agents)
     status = 0
-    async with serving(settings, None) as server:
+    async with serving(settings, tracker) as server:
         for name, opener in openers.items():
             try:
                 with opener() as source:
@@ -59,13 +57,18 @@ async def _follow_call(
     with ExitStack() as stack:
         view = None
         if as_json or not sys.stdout.isatty():
-            log.info("listening to %s; events on %s", printable(source.name), url)
+            log.info(
+                "listening to %s; dashboard at %s; events on %s",
+                printable(source.name),
+                server.dashboard,
+                url,
+            )
         else:
             from rich.live import Live
 
             from streamer.cli.live_view import LiveView
 
-            view = LiveView(source.name, url)
+            view = LiveView(source.name, url, server.dashboard)
             stack.enter_context(Live(view, refresh_per_second=12))
         subscription = stack.enter_context(server.hub.subscribe(name))
         showing = asyncio.create_task(

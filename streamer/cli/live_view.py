@@ -9,8 +9,8 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from streamer.cli.display import COLOURS, clock, printable, verdict, who
-from streamer.events import CallStart, Event, Gap, Party, SpeechStart, Turn
+from streamer.cli.display import COLOURS, alert_line, clock, printable, verdict, who
+from streamer.events import Alert, CallStart, Event, Gap, Party, SpeechStart, Turn
 
 _METER_CELLS, _METER_FLOOR_DB = 12, -60
 _TREND = "▁▂▃▄▅▆▇█"  # sentiment, from -1 to 1
@@ -27,8 +27,9 @@ class _Row:
 
 
 class LiveView:
-    def __init__(self, source: str, url: str) -> None:
-        self._source, self._url = source, url
+    def __init__(self, source: str, url: str, dashboard: str) -> None:
+        self._source, self._url, self._dashboard = source, url, dashboard
+        self._alerts: dict[tuple[str, str | None], Alert] = {}
         self._rows: list[_Row] = []
         self._recent: deque[Turn] = deque(maxlen=10)
         self._lost_s = 0.0
@@ -49,6 +50,8 @@ class LiveView:
                 self._rows[event.channel].speaking = False
                 self._rows[event.channel].turns.append(event)
                 self._recent.append(event)
+            elif isinstance(event, Alert):
+                self._alerts = self._alerts | {(event.rule, event.speaker): event}
             elif isinstance(event, Gap):
                 self._lost_s += event.seconds or 0
 
@@ -72,8 +75,13 @@ class LiveView:
             recent.add_row(clock(turn.start), who(turn.speaker, turn.role), _verdict(turn), pitch)
         return Group(
             Text(f"Listening to {printable(self._source)}", "bold"),
-            Text(f"Events: {self._url}   Ctrl-C to finish\n", "dim"),
+            Text(f"Dashboard: {self._dashboard}\nEvents: {self._url}\nCtrl-C to finish\n", "dim"),
             speakers,
+            *(
+                Text(alert_line(a), "bold red")
+                for a in self._alerts.values()
+                if a.state == "raised"
+            ),
             Text(f"{self._lost_s:.1f} s of audio were lost" if self._lost_s else "", "red"),
             recent if self._recent else Text("Waiting for speech…", "dim"),
         )

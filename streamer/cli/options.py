@@ -9,9 +9,10 @@ from typing import Any
 import click
 
 from streamer.call import parse_roles
-from streamer.errors import InputError
+from streamer.errors import InputError, RuleError
 from streamer.serve.settings import Settings
 from streamer.tables import read_text
+from streamer.tracker import Tracker
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 FILE = click.Path(path_type=Path)
@@ -47,6 +48,14 @@ def make_settings(values: dict[str, Any]) -> Settings:
         raise click.UsageError(str(error)) from None
 
 
+def make_tracker(values: dict[str, Any]) -> Tracker:
+    alerts = click.get_current_context().meta.get("alerts")
+    try:
+        return Tracker(values["model"], score_agents=values["score_agents"], alerts=alerts)
+    except RuleError as error:
+        raise click.UsageError(str(error)) from None
+
+
 def _read_config(context: click.Context, _: click.Parameter, path: Path | None) -> None:
     if path is None:
         return
@@ -59,6 +68,9 @@ def _read_config(context: click.Context, _: click.Parameter, path: Path | None) 
     context.default_map = {}
     for written, value in table.items():
         key = written.lower().replace("-", "_")
+        if key == "alerts":
+            context.meta["alerts"] = value
+            continue
         if key not in _settable:
             raise click.BadParameter(f"{path}: there is no setting {written!r}")
         if isinstance(value, dict) or (
@@ -110,11 +122,18 @@ outlets = group(
     setting(
         "allow_host", "A further name for a server with no tokens.", multiple=True, metavar="NAME"
     ),
+    send_token,
     watch_token,
     setting("tls_cert", "A PEM certificate chain; turns TLS on.", type=FILE),
     setting("tls_key", "Its PEM key.", type=FILE),
     setting("mqtt", "Also publish to a broker.", metavar="mqtt[s]://[USER@]HOST[:PORT]"),
     setting("mqtt_password", "The broker's password.", metavar="SECRET"),
+    setting("store", "Keep events, never audio, in this SQLite file.", type=FILE),
+    setting(
+        "retention_days",
+        "From now on, delete stored calls after this long; 0 keeps all.",
+        type=click.FloatRange(0, 36500),
+    ),
     setting("mqtt_ca", "PEM certificates to trust for the broker.", type=FILE),
 )
 limits = group(

@@ -22,18 +22,17 @@ log = logging.getLogger(__name__)
 @click.command()
 @options.as_json
 @options.scoring
-@options.send_token
 @options.outlets
 @options.limits
 @options.config
-def command(as_json: bool, model: str, score_agents: bool, **values: Any) -> None:
-    """Take live calls on /v1/audio, and give their events on /v1/events.
+def command(as_json: bool, **values: Any) -> None:
+    """Take live calls on /v1/audio, and give their events on /v1/events and a dashboard.
 
     SIGTERM lets open calls go on for --drain-seconds; Ctrl-C finishes them at once.
     Each setting can also come from the environment: --max-calls is ERC_MAX_CALLS.
     """
     settings = options.make_settings(values)
-    tracker = Tracker(model, score_agents=score_agents)
+    tracker = options.make_tracker(values)
     tracker.warm_up()
     gc.freeze()  # a full collection would otherwise walk every imported module, in mid-call
     loop.run(_serve(settings, tracker, as_json))
@@ -44,7 +43,7 @@ async def _serve(settings: Settings, tracker: Tracker, as_json: bool) -> None:
     loop.on_signals(signals.put_nowait)
     async with serving(settings, tracker) as server:
         printing = [asyncio.create_task(_print(server.hub))] if as_json else []
-        log.info("serving on %s", server.url)
+        log.info("dashboard at %s; serving on %s", server.dashboard, server.url)
         if not settings.tls_cert and not is_loopback(settings.host):
             log.warning("TLS is off: audio and tokens are readable on the network; see --tls-cert")
         if await signals.get() == signal.SIGTERM:

@@ -13,6 +13,7 @@ Other commands, each with its own --help:
   serve     take many live calls over the network
   send      stream a file or a microphone to a server
   token     make a secret, or a short-lived token for one call
+  history   list, export or delete stored calls
   devices   list the microphones
   decode    run the dialogue decoder on any classifier's scores
   train     make a model bundle from a recipe
@@ -25,6 +26,12 @@ Other commands, each with its own --help:
 @click.argument("files", nargs=-1, type=click.Path(path_type=Path, readable=False))
 @options.source
 @click.option("--realtime", is_flag=True, help="Replay files at their own pace, and serve events.")
+@click.option(
+    "--report",
+    type=options.FILE,
+    metavar="OUT.html",
+    help="Write the files' timelines as one page.",
+)
 @options.as_json
 @options.scoring
 @options.outlets
@@ -37,24 +44,24 @@ def command(
     channels: int | None,
     realtime: bool,
     as_json: bool,
-    model: str,
-    score_agents: bool,
+    report: Path | None,
     **values: Any,
 ) -> int:
     """Tell how each speaker sounds, turn by turn. Each file is a call, each channel a speaker.
 
-    With --mic or --realtime, events are also served on /v1/events.
+    With --mic or --realtime, events and a dashboard are also served.
     """
     check_source(files, mic, device, channels)
     if mic or realtime:
         from streamer.cli import live, loop
 
-        settings = options.make_settings(values)
-        return loop.run(
-            live.follow(files, device, channels, model, score_agents, settings, as_json)
-        )
+        if report:
+            raise click.UsageError("--report does not go with --mic or --realtime")
+        settings, tracker = options.make_settings(values), options.make_tracker(values)
+        return loop.run(live.follow(files, device, channels, tracker, settings, as_json))
     from streamer.cli import batch
-    from streamer.tracker import Tracker
 
+    if report and report.suffix.lower() not in (".html", ".htm"):
+        raise click.UsageError("--report takes the name of an .html file")
     settings = options.make_settings(values | {"host": "localhost"})  # no port is opened
-    return batch.process(files, Tracker(model, score_agents=score_agents), settings, as_json)
+    return batch.process(files, options.make_tracker(values), settings, as_json, report)

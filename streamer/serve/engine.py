@@ -19,7 +19,8 @@ from streamer.audio.detector import Activity, detect
 from streamer.audio.encodings import Encoding
 from streamer.audio.listener import Lost, Utterance
 from streamer.call import Call
-from streamer.events import Event
+from streamer.errors import InputError
+from streamer.events import Event, SummarySoFar
 from streamer.inference import Floats
 from streamer.serve import metrics
 from streamer.serve.hub import Hub
@@ -65,6 +66,8 @@ class Engine:
         return "overloaded" if self._usual_delay() > _OVERLOADED_S else "ok"
 
     def open(self, call: Call, encoding: Encoding) -> LiveCall:
+        if call.id in self.calls:
+            raise InputError(f"a call with the id {call.id!r} is already live")
         live = self.calls[call.id] = LiveCall(call, encoding, self._wake.set)
         metrics.calls.inc()
         self._hub.publish(call.start())
@@ -154,6 +157,7 @@ class Engine:
                     await self._score(partial(live.call.describe, work.heard))
             finally:
                 metrics.queue_depth.dec(utterances)
+            self._hub.publish([SummarySoFar(call=live.call.id, summary=live.call.summary())])
             if not ahead:
                 self._note_delay(time.monotonic() - arrived)
         else:

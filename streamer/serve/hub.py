@@ -10,10 +10,22 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from streamer.events import TYPES, CallEnd, CallStart, Event, Gap, SpeechStart, Turn, to_json
+from streamer.events import (
+    TYPES,
+    Alert,
+    CallEnd,
+    CallStart,
+    Event,
+    Gap,
+    SpeechStart,
+    SummarySoFar,
+    Turn,
+    to_json,
+)
 from streamer.serve import metrics
 
-DEFAULT_TYPES = frozenset(TYPES) - {"partial"}
+PROVISIONAL = {"partial", "summary"}  # no `seq`, only for those who ask, and soon outdated
+DEFAULT_TYPES = frozenset(TYPES) - PROVISIONAL
 QUEUE_SIZE = 10_000  # events a subscriber may be behind; past it, the oldest give way to a gap
 REPLAY_SIZE = 1000  # events kept of each call
 ENDED_CALLS, ENDED_CALL_S = 250, 300.0  # how many finished calls are kept, and for how long
@@ -41,7 +53,7 @@ class Subscription:
         self._queue: deque[Message] = deque()
         self._dropped: Counter[str] = Counter()
         self._ready = asyncio.Event()
-        self._closed = False
+        self.closed = False
 
     @property
     def backlog(self) -> int:
@@ -53,8 +65,16 @@ class Subscription:
         ):
             self.put(message)
 
+    def catch_up(self, messages: Iterable[Message]) -> None:
+        for message in messages:
+            if message.type in self.types:
+                self.put(message)
+
     def put(self, message: Message) -> None:
-        if len(self._queue) >= QUEUE_SIZE and (oldest := self._queue.popleft()).type != "partial":
+        if (
+            len(self._queue) >= QUEUE_SIZE
+            and (oldest := self._queue.popleft()).type not in PROVISIONAL
+        ):
             self.miss(oldest.call, 1)
             metrics.lost_events.inc()
         self._queue.append(message)
@@ -68,12 +88,12 @@ class Subscription:
 
     def close(self) -> None:
         """Let the reader finish what is queued, and stop."""
-        self._closed = True
+        self.closed = True
         self._ready.set()
 
     async def take(self, most: int = 100) -> list[Message]:
         """Wait for messages; none means closed. It is safe to cancel."""
-        while not self.backlog and not self._closed:
+        while not self.backlog and not self.closed:
             self._ready.clear()
             await self._ready.wait()
         gaps = [_missed(call, count) for call, count in self._dropped.items()]
@@ -85,10 +105,14 @@ class _CallLog:
     def __init__(self, earlier_seq: int) -> None:
         self.recent: deque[Message] = deque(maxlen=REPLAY_SIZE)
         self.present: dict[tuple[str, str], Message] = {}
+        self.summary: list[Message] = []  # the latest, if there is one
         self.seq = 0
         self.earlier_seq = earlier_seq  # how far a finished call with the same id got
 
     def add(self, event: Event, message: Message) -> None:
+        if isinstance(event, SummarySoFar):
+            self.summary = [message]
+            return
         self.recent.append(message)
         self.seq += 1
         if isinstance(event, CallStart):
@@ -96,6 +120,10 @@ class _CallLog:
         elif isinstance(event, SpeechStart | Turn):
             self.present.pop(("speech_start", event.speaker), None)
             self.present[event.type, event.speaker] = message
+        elif isinstance(event, Alert):
+            self.present[key := (f"alert {event.rule}", event.speaker or "")] = message
+            if event.state == "cleared":
+                del self.present[key]
 
 
 class Hub:
@@ -108,7 +136,7 @@ class Hub:
         for event in events:
             message = Message.of(event)
             metrics.events.labels(message.type).inc()
-            if message.seq:
+            if message.type != "partial":
                 self._remember(event, message)
             for subscription in self._watching(event.call):
                 subscription.offer(message)
@@ -130,8 +158,8 @@ class Hub:
         else:
             for name, log in self._live.items():
                 if call in (None, name):
-                    for message in sorted(log.present.values(), key=lambda m: m.seq or 0):
-                        subscription.offer(message)
+                    present = sorted(log.present.values(), key=lambda m: m.seq or 0)
+                    subscription.catch_up(present + log.summary)
         self._subscriptions[call].add(subscription)
         try:
             yield subscription
@@ -177,6 +205,5 @@ class Hub:
             since = 0 if since > log.seq else since
         if (forgotten := log.seq - len(log.recent) - since) > 0:
             subscription.miss(call, forgotten)
-        for message in log.recent:
-            if (message.seq or 0) > since:
-                subscription.offer(message)
+        subscription.catch_up(m for m in log.recent if (m.seq or 0) > since)
+        subscription.catch_up(log.summary if call in self._live else ())

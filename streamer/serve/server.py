@@ -18,6 +18,8 @@ from streamer.serve.audio_route import AudioRoute
 from streamer.serve.engine import Engine
 from streamer.serve.events_route import EventsRoute
 from streamer.serve.hub import Hub
+from streamer.serve.outlets import outlets
+from streamer.serve.pages import add_dashboard
 from streamer.serve.settings import Settings
 from streamer.serve.sockets import FAREWELL_S
 from streamer.tracker import Tracker
@@ -34,20 +36,21 @@ class Server:
     engine: Engine
     url: str
 
+    @property
+    def dashboard(self) -> str:
+        return self.url.replace("ws", "http", 1) + "/"
+
 
 @asynccontextmanager
-async def serving(settings: Settings, tracker: Tracker | None) -> AsyncIterator[Server]:
-    """With no tracker the port takes no audio, and only gives out events."""
+async def serving(settings: Settings, tracker: Tracker) -> AsyncIterator[Server]:
     hub = Hub()
     engine = Engine(hub)
-    app = _application(settings, tracker, hub, engine)
-    runner = web.AppRunner(app, access_log=None, logger=_quiet, shutdown_timeout=FAREWELL_S / 2)
     # The stack unwinds from the bottom: calls end, subscribers hear of it, then the broker does.
     async with AsyncExitStack() as stack:
-        if settings.mqtt:
-            from streamer.serve.mqtt import publishing
-
-            await stack.enter_async_context(publishing(hub, settings))
+        history = await stack.enter_async_context(outlets(hub, settings))
+        app = _application(settings, tracker, hub, engine)
+        add_dashboard(app, settings, history)
+        runner = web.AppRunner(app, access_log=None, logger=_quiet, shutdown_timeout=FAREWELL_S / 2)
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
         stack.push_async_callback(hub.close, FAREWELL_S)
@@ -55,9 +58,7 @@ async def serving(settings: Settings, tracker: Tracker | None) -> AsyncIterator[
         yield Server(hub, engine, await _listen(runner, settings))
 
 
-def _application(
-    settings: Settings, tracker: Tracker | None, hub: Hub, engine: Engine
-) -> web.Application:
+def _application(settings: Settings, tracker: Tracker, hub: Hub, engine: Engine) -> web.Application:
     async def health(_: web.Request) -> web.Response:
         state = engine.state(settings.max_calls)
         return web.json_response({"status": state}, status=200 if state == "ok" else 503)
@@ -73,8 +74,7 @@ def _application(
     app.router.add_get("/healthz", health)
     app.router.add_get("/metrics", prometheus)
     app.router.add_get("/v1/events", EventsRoute(hub, settings).handle)
-    if tracker:
-        app.router.add_get("/v1/audio", AudioRoute(tracker, hub, engine, settings).handle)
+    app.router.add_get("/v1/audio", AudioRoute(tracker, hub, engine, settings).handle)
     return app
 
 

@@ -29,6 +29,8 @@ class Settings:
     mqtt: str | None = field(default=None, repr=False)
     mqtt_password: str | None = field(default=None, repr=False)
     mqtt_ca: Path | None = None
+    store: Path | None = None
+    retention_days: float | None = None
     roles: str = ""
     max_calls: int = 250
     max_channels: int = 8
@@ -48,5 +50,7 @@ class Settings:
             raise InputError(f"a token needs at least {MIN_TOKEN_LENGTH} characters")
         if len(set(tokens)) < len(tokens):
             raise InputError("the send and watch tokens must differ")
+        if self.retention_days is not None and not self.store:
+            raise InputError("--retention-days needs --store")
         if self.tls_key and not self.tls_cert:
             raise InputError("--tls-key needs --tls-cert")

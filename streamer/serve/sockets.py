@@ -34,8 +34,7 @@ def read_number(query: dict[str, str], key: str) -> int | None:
 
 def read_types(query: dict[str, str]) -> frozenset[str]:
     names = frozenset(name.strip().lower() for name in query.get("types", "").split(",")) - {""}
-    # `alert` is a name of the protocol, so a client may ask for it.
-    if unknown := names - {*TYPES, "alert"}:
+    if unknown := names - set(TYPES):
         raise InputError(f"unknown type {min(unknown)[:20]!r}; there are: {', '.join(TYPES)}")
     return names or DEFAULT_TYPES
 

@@ -1,0 +1,43 @@
+"""`erc-stream history`."""
+
+import sys
+from datetime import datetime
+from pathlib import Path
+
+import click
+
+from streamer.cli import options
+from streamer.cli.display import clock, printable
+from streamer.errors import HistoryError
+from streamer.serve.export import FORMATS, export
+from streamer.serve.history import History
+
+
+@click.command()
+@click.argument("store", type=options.FILE)
+@click.option("--call", help="Only the calls with this id.")
+@click.option(
+    "--export", "form", type=click.Choice(FORMATS, False), help="Print events, or turns as CSV."
+)
+@click.option("--delete", metavar="CALL", help="Delete every call with this id.")
+def command(store: Path, call: str | None, form: str | None, delete: str | None) -> None:
+    """List the calls that --store has kept in the file STORE."""
+    history = History(store)
+    if delete is not None:
+        if call is not None or form:
+            raise click.UsageError("--delete goes alone")
+        if not (count := history.delete(delete)):
+            raise HistoryError(f"{store}: there is no call {delete!r}")
+        click.echo(f"Deleted {count} call(s)")
+        return
+    found = [each for each in reversed(history.calls()) if call in (None, each.call)]
+    if call is not None and not found:
+        raise HistoryError(f"{store}: there is no call {call!r}")
+    if form:
+        events = (event for each in found for event in history.events(each.id))
+        sys.stdout.buffer.writelines(line.encode() for line in export(events, form))
+        return
+    for each in found:
+        began = f"{datetime.fromtimestamp(each.started):%Y-%m-%d %H:%M}"
+        length = clock(each.summary["duration"]) if each.summary else "unfinished"
+        click.echo(f"{began}  {length:>10}  {each.alerts} alert(s)  {printable(each.call)}")

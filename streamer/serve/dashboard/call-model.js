@@ -1,0 +1,74 @@
+/** What a page knows of one call. It keeps only the latest `keep` turns and alerts. */
+export class CallModel {
+  constructor(id, keep) {
+    this.id = id;
+    this.keep = keep;
+    this.reset();
+  }
+
+  reset() {
+    this.parties = [];
+    this.labels = [];
+    this.turns = [];
+    this.alerts = [];
+    this.raised = new Map();
+    this.latest = new Map(); // each speaker's last turn
+    this.partials = new Map();
+    this.notes = new Set();
+    this.summary = null;
+    this.time = 0;
+    this.state = "waiting"; // then live, and ended or lost
+  }
+
+  apply(event) {
+    switch (event.type) {
+      case "call_start":
+        this.reset();
+        Object.assign(this, { parties: event.parties, labels: event.labels, state: "live" });
+        break;
+      case "partial":
+        this.partials.set(event.speaker, event);
+        break;
+      case "turn":
+        this.partials.delete(event.speaker);
+        this.latest.set(event.speaker, event);
+        this.#remember(this.turns, event);
+        // In a long call, the `call_start` may be older than what the server still has.
+        if (this.state === "waiting" || this.state === "lost") this.state = "live";
+        if (!this.parties.some(({ speaker }) => speaker === event.speaker)) {
+          this.parties = [...this.parties, { ...event, scored: event.emotion !== null }];
+        }
+        break;
+      case "alert":
+        this.#remember(this.alerts, event);
+        this.raised[event.state === "raised" ? "set" : "delete"](`${event.speaker} ${event.rule}`, event);
+        break;
+      case "gap":
+        this.notes.add(`Some ${event.lost === "audio" ? "audio was" : "events were"} lost.`);
+        if (event.lost === "events" && event.events === null && this.state === "live") this.state = "lost";
+        break;
+      case "error":
+        this.notes.add(`The call ended early: ${event.message}.`);
+        break;
+      case "call_end":
+        this.state = "ended";
+        this.partials.clear();
+    }
+    this.summary = event.summary ?? this.summary;
+    this.time = Math.max(this.time, event.end ?? event.time ?? event.summary?.duration ?? 0);
+  }
+
+  /** Alerts about emotion come first, then other alerts, then the worst recent sentiment. */
+  get urgency() {
+    if (this.state !== "live") return -10;
+    const alerts = [...this.raised.values()].map(({ kind }) => (kind === "emotion" ? 100 : 10));
+    const recent = this.turns.filter((turn) => turn.emotion).slice(-6);
+    const mean = recent.reduce((sum, turn) => sum + turn.sentiment, 0) / (recent.length + 1);
+    // In coarse steps, so that calm calls do not keep changing places.
+    return Math.max(0, ...alerts) + Math.round(4 * Math.max(0, -mean));
+  }
+
+  #remember(list, event) {
+    if (list.push(event) > this.keep) list.shift();
+  }
+}

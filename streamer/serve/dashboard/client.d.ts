@@ -1,0 +1,82 @@
+// Times are seconds of audio since the call began.
+
+export type Role = "customer" | "agent" | null;
+
+export interface Scores {
+  turn: number;
+  channel: number;
+  speaker: string;
+  role: Role;
+  start: number;
+  end: number;
+  emotion: string | null;
+  confidence: number | null;
+  shift: boolean | null;
+  sentiment: number | null;
+  text: string | null;
+  probabilities: Record<string, number> | null;
+  prosody: { pitch_hz: number | null; loudness: number } | null;
+  attended: { turn: number; weight: number }[] | null;
+}
+
+export interface Summary {
+  duration: number;
+  silence: number;
+  speakers: {
+    speaker: string;
+    role: Role;
+    turns: number;
+    talk_time: number;
+    interruptions: number;
+    emotions: Record<string, number> | null;
+    opening_sentiment: number | null;
+    closing_sentiment: number | null;
+    worst: { turn: number; start: number; emotion: string; sentiment: number } | null;
+  }[];
+}
+
+export type CallEvent = { v: 1; call: string } & (
+  | {
+      type: "call_start";
+      seq: number;
+      rate: number;
+      model: string;
+      labels: string[];
+      parties: { channel: number; speaker: string; role: Role; scored: boolean }[];
+    }
+  | { type: "speech_start"; seq: number; channel: number; speaker: string; start: number }
+  | ({ type: "turn"; seq: number } & Scores)
+  | ({ type: "partial" } & Scores)
+  | {
+      type: "alert";
+      seq: number;
+      rule: string;
+      kind: "emotion" | "silence" | "overlap";
+      state: "raised" | "cleared";
+      time: number;
+      speaker: string | null;
+      role: Role;
+      turns: number[];
+    }
+  | { type: "summary"; summary: Summary }
+  | { type: "gap"; seq: number | null; lost: "audio" | "events"; seconds: number | null; events: number | null }
+  | { type: "error"; seq: number; message: string }
+  | { type: "call_end"; seq: number; summary: Summary }
+);
+
+export interface SubscribeOptions {
+  /** The server's address. The default is the one that this file came from. */
+  server?: string | URL;
+  /** With a call, a reconnection misses nothing. Without, it begins with the present state. */
+  call?: string;
+  /** With `call`: begin after this `seq`; 0 gives the whole call. */
+  since?: number;
+  types?: CallEvent["type"][];
+  /** A function is asked before each connection, so it can renew a short-lived token. */
+  token?: string | (() => string | Promise<string>);
+  onEvent(event: CallEvent): void;
+  onStatus?(status: "connected" | "disconnected"): void;
+}
+
+export function subscribe(options: SubscribeOptions): { close(): void };
+export function socketUrl(server: string | URL, path: string, query: Record<string, unknown>): URL;

@@ -1,0 +1,26 @@
+// How events are put into words, so that every view says the same thing.
+
+export const UNSURE_BELOW = 0.5;
+const MARKS = { neutral: "●", happy: "★", sad: "▼", angry: "▲", fearful: "◆", disgusted: "✖" };
+
+/** A shape for each emotion, so that none is told by colour alone. */
+export const mark = (emotion) => (Object.hasOwn(MARKS, emotion) ? MARKS[emotion] : emotion ? "■" : "○");
+export const percent = (share) => `${Math.round(100 * share)}%`;
+export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+export const who = ({ speaker, role }) => (role ? capital(role) : `Speaker ${speaker}`);
+export const unsure = (turn) => turn.confidence !== null && turn.confidence < UNSURE_BELOW;
+
+export function verdict(turn) {
+  if (!turn.emotion) return "not scored";
+  return `${unsure(turn) ? "may be" : "sounds"} ${turn.emotion}`;
+}
+
+export function clock(seconds) {
+  const whole = Math.floor(seconds);
+  return `${Math.floor(whole / 60)}:${String(whole % 60).padStart(2, "0")}`;
+}
+
+export function signed(value) {
+  if (value === null) return "–";
+  return `${value <= -0.005 ? "−" : value >= 0.005 ? "+" : ""}${Math.abs(value).toFixed(2)}`;
+}
