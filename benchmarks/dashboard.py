@@ -4,7 +4,7 @@
 
 The recording is tracked once. Its events are then published at their own pace by a real server, as
 calls that each start at another place and are replaced when they end, so that the browser has the
-processor to itself. It needs the `test` extra and Chromium.
+processor to itself. It needs Chromium.
 """
 
 import argparse

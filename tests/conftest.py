@@ -1,3 +1,4 @@
+import importlib.util
 import os
 from contextlib import AsyncExitStack
 from pathlib import Path
@@ -14,6 +15,18 @@ from streamer.serve.settings import Settings
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60)
 hypothesis.settings.load_profile("seeded")
+
+
+class NeedsTorch(pytest.Module):
+    def collect(self):
+        if not importlib.util.find_spec("torch"):
+            unavailable("torch is not installed: add the `train` extra")
+        return super().collect()
+
+
+def pytest_pycollect_makemodule(module_path, parent):
+    needs_torch = module_path.name in ("test_networks.py", "test_training.py")
+    return NeedsTorch.from_parent(parent, path=module_path) if needs_torch else None
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 """A real PortAudio device: a private PulseAudio server, whose only input hears what is played."""
 
+import ctypes.util
 import json
 import os
 import signal
@@ -23,6 +24,7 @@ from support import (
     started,
     stretches,
     turns,
+    unavailable,
     wait_until,
 )
 from websockets.sync.client import connect
@@ -32,6 +34,8 @@ MIC = ("--mic", "--device", "pulse", "--json")
 
 @pytest.fixture
 def room():
+    if not ctypes.util.find_library("portaudio"):
+        unavailable("PortAudio is not installed")
     # Not pytest's folder, whose name can be too long for a Unix socket.
     with tempfile.TemporaryDirectory() as folder:
         env = os.environ | {

@@ -30,7 +30,7 @@ SHUTDOWN = "the server is shutting down"
 FAULT = "an internal fault ended this call"
 PARTIAL_AFTER_S, PARTIAL_EVERY_S = 1.0, 0.5
 _BUSY_S = 0.1  # a usual delay past which partials are dropped
-_OVERLOADED_S = 0.4  # and past which new calls are refused
+_OVERLOADED_S = 0.25  # and past which new calls are refused
 _DELAY_MEMORY_S = 2.0
 # A rest between batches makes them larger and so cheaper; few calls need hardly any.
 _REST_PER_CALL_S, _MAX_REST_S = 0.0004, 0.07
