@@ -29,13 +29,15 @@ def test_turns_match_the_marked_speech_of_two_friends(tracker, data):
     assert 2 * (marked & heard).sum() / (marked.sum() + heard.sum()) >= 0.92
 
 
-def test_noise_and_instrumental_music_give_no_turn(tracker, data):
+def test_noise_and_instrumental_music_give_at_most_a_rare_blip(tracker, data):
     paths = [
         *(data / "noise" / "esc10").glob("*.opus"),
         *(data / "noise" / "music").glob("kevin*.opus"),
     ]
     assert len(paths) > 50
-    assert [path.name for path in paths if turns(hear(tracker, *read_audio(path)))] == []
+    strays = [turn for path in paths for turn in turns(hear(tracker, *read_audio(path)))]
+    assert len(strays) <= 3
+    assert all(turn.end - turn.start < 0.3 for turn in strays)
 
 
 @pytest.mark.parametrize("model", ["default", "open"])

@@ -5,7 +5,7 @@ four spectra each convolution is one small matrix, so the same sums become a few
 
 Silero often takes shouting and very high voices for noise. Our spectra show it every voice lower
 than it is. Its 8 kHz network serves both rates, so a wide and a narrow copy give the same times.
-It also grows deaf during a long silence, so its memory is made to fade a little faster.
+It also grows deaf during a long silence, so hushed frames wipe its memory.
 """
 
 from importlib.resources import files
@@ -19,7 +19,8 @@ from streamer.inference import Floats
 
 STATE_SIZE = 128
 LOWERING = 1.35
-LEAK = 0.75  # taken from the forget gate's bias
+LEAK = 3.0  # taken from the forget gate in hushed frames
+_HUSHED_POWER = 5e-6  # 36 dB under the level to which the detector brings speech
 _SPECTRA = 4
 _BINS, _BIN_HZ, _WINDOW_S = 65, 62.5, 0.016
 _STRIDES = (1, 2, 2, 1)
@@ -49,7 +50,12 @@ silero (float[N, W] audio, int64[T, B] order, float[1, B, 128] h, float[1, B, 12
     spectra = Sqrt (energy)
     x0 = Reshape (spectra, flat)
     %s
-    steps = Gather (x4, order)
+    squares = Mul (audio, audio)
+    power = ReduceMean <axes = [1]> (squares)
+    is_hushed = Less (power, hushed_below)
+    hushed = Cast <to = 1> (is_hushed)
+    rows = Concat <axis = 1> (x4, hushed)
+    steps = Gather (rows, order)
     sequence, h_out, c_out = LSTM <hidden_size = 128> (steps, lstm_in, lstm_h, lstm_bias, , h, c)
     hidden = Squeeze (sequence, one)
     active = Relu (hidden)
@@ -76,12 +82,14 @@ def build_graph(rate: int, lowering: float = LOWERING, leak: float = LEAK) -> by
     basis = _fourier_basis(rate, lowering)
     first = "encoder.0.reparam_conv.weight"
     stock[first] = stock[first][:, : basis.shape[1]]  # the bins above 4 kHz stay empty
-    stock["decoder.rnn.bias_ih"] = stock["decoder.rnn.bias_ih"] - leak * _FORGET_GATE
     weights = {
         "mirror_end": np.array([-2 - context_size(rate)], np.int64),
         "cosines": basis.real,
         "sines": basis.imag,
-        "lstm_in": _reorder_gates(stock["decoder.rnn.weight_ih"]),
+        "hushed_below": np.array([_HUSHED_POWER], np.float32),
+        "lstm_in": _reorder_gates(
+            np.column_stack((stock["decoder.rnn.weight_ih"], -leak * _FORGET_GATE))
+        ),
         "lstm_h": _reorder_gates(stock["decoder.rnn.weight_hh"]),
         "lstm_bias": np.hstack(
             [_reorder_gates(stock[f"decoder.rnn.bias_{side}"]) for side in ("ih", "hh")]
