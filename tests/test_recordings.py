@@ -50,4 +50,8 @@ def test_the_model_hears_emotion_and_leaves_ordinary_speech_alone(data, model):
     acted = evaluate("emotion.csv", "--corpus", "crema-d", "--split", "dev", "--calls", 24)
     assert acted["ua"] > 65
     assert acted["found"] > 98
-    assert evaluate("ordinary.csv", "--split", "dev", "--calls", 40)["ua"] > 88
+    angry = evaluate("emotion.csv", "--split", "dev", "--emotion", "angry", "--calls", 8)
+    assert angry["speakers_with_alert"] > 80
+    ordinary = evaluate("ordinary.csv", "--split", "dev", "--calls", 40)
+    assert ordinary["ua"] > 88
+    assert ordinary["speakers_with_alert"] < 2

@@ -23,11 +23,18 @@ from streamer.training.scores import draw_confusion, score
 @click.argument("manifest", type=options.FILE)
 @click.option("--corpus", help="Only rows with this corpus.")
 @click.option("--split", help="Only rows with this split.")
+@click.option("--emotion", help="Only rows with this emotion: callers who never change.")
 @click.option("--calls", type=click.IntRange(1), default=60, show_default=True)
 @click.option(
     "--turns", type=click.IntRange(1, 10_000), default=16, show_default=True, help="In each call."
 )
-@click.option("--phone", is_flag=True, help="Pass the audio through a phone line first.")
+@click.option(
+    "--phone",
+    type=click.Choice(["gentle", "steep"]),
+    is_flag=False,
+    flag_value="gentle",
+    help="Pass the audio through a phone line whose band has such edges.",
+)
 @click.option("--by", multiple=True, metavar="COLUMN", help="Also score each value of a column.")
 @click.option("--picture", type=options.FILE, help="Draw the confusion matrix: .png, .svg or .pdf.")
 @click.option("--seed", default=0, show_default=True)
@@ -37,6 +44,7 @@ def command(
     manifest: Path,
     corpus: str | None,
     split: str | None,
+    emotion: str | None,
     by: tuple[str, ...],
     picture: Path | None,
     model: str,
@@ -56,10 +64,9 @@ def command(
         if (corpus or clip.corpus).lower() == clip.corpus
         and (split or clip.split).lower() == clip.split
     ]
+    clips = [clip for clip in clips if not emotion or emotion.lower() == clip.emotion]
     if not clips:
-        raise InputError(
-            f"{manifest}: no rows" + " match --corpus and --split" * bool(corpus or split)
-        )
+        raise InputError(f"{manifest}: no rows" + " match" * bool(corpus or split or emotion))
     tracker, columns = Tracker(model), list(map(column_name, by))
     labels = tracker.bundle.description.labels
     if strange := {clip.emotion for clip in clips if clip.emotion} - set(labels):

@@ -11,7 +11,7 @@ import soxr
 
 from streamer.audio.encodings import ENCODINGS
 from streamer.audio.frames import PHONE_RATE, WIDE_RATE
-from streamer.events import Turn
+from streamer.events import Alert, Turn
 from streamer.inference import Floats
 from streamer.tracker import Tracker
 from streamer.training.manifest import Clip, by_speaker, load_wave
@@ -24,10 +24,11 @@ class Outcome(NamedTuple):
     line: Line[Clip]
     position: float  # 0 at the call's first turn, towards 1 at its last
     turn: Turn | None  # the longest that was heard in the clip
+    first_alert: bool = False  # it raised its speaker's first alert about emotion
 
 
 def play_calls(
-    tracker: Tracker, clips: Sequence[Clip], *, calls: int, turns: int, phone: bool, seed: int
+    tracker: Tracker, clips: Sequence[Clip], *, calls: int, turns: int, phone: str | None, seed: int
 ) -> Iterator[list[Outcome]]:
     """Speakers take turns at being paired, so that each is heard about equally often."""
     rng, speakers = random.Random(seed), []
@@ -44,26 +45,33 @@ def play_calls(
         yield _play(tracker, write_script(pair, turns, rng), phone)
 
 
-def _play(tracker: Tracker, script: list[Line[Clip]], phone: bool) -> list[Outcome]:
+def _play(tracker: Tracker, script: list[Line[Clip]], phone: str | None) -> list[Outcome]:
     rate = PHONE_RATE if phone else WIDE_RATE
     call = tracker.open_call(rate, 2)
     load = lru_cache(maxsize=256)(load_wave)
     outcomes = []
+    alerted: set[str | None] = set()
     for index, line in enumerate(script):
         wave = np.pad(load(line.item.path), (0, round(_PAUSE_S * WIDE_RATE)))
-        wave = _through_phone(wave) if phone else wave
+        wave = _through_phone(wave, phone) if phone else wave
         audio = np.zeros((len(wave), 2), wave.dtype)
         audio[:, line.party] = wave
-        heard = [event for event in call.push(audio) if isinstance(event, Turn)]
+        events = call.push(audio)
+        heard = [event for event in events if isinstance(event, Turn)]
+        new = {e.speaker for e in events if isinstance(e, Alert) and e.kind == "emotion"} - alerted
+        alerted |= new
         longest = max(heard, key=lambda turn: turn.end - turn.start, default=None)
-        outcomes.append(Outcome(line, index / len(script), longest))
+        outcomes.append(Outcome(line, index / len(script), longest, bool(new)))
     return outcomes
 
 
-def _through_phone(wave: Floats) -> np.ndarray:
-    """300 to 3400 Hz, rounded to mu-law's steps."""
+def _through_phone(wave: Floats, edges: str) -> np.ndarray:
+    """300 to 3400 Hz, with `gentle` edges (24 dB an octave) or `steep` ones (walls), in mu-law."""
     spectrum = np.fft.rfft(soxr.resample(wave, WIDE_RATE, PHONE_RATE))
     hertz = np.linspace(0, PHONE_RATE / 2, len(spectrum))
-    narrow = np.fft.irfft(spectrum * ((hertz >= 300) & (hertz <= 3400)))
+    outside = np.maximum(300 / np.maximum(hertz, 1), hertz / 3400)
+    narrow = np.fft.irfft(
+        spectrum * (outside <= 1 if edges == "steep" else (1 + outside**8) ** -0.5)
+    )
     steps = np.unique(ENCODINGS["mulaw"].decode(bytes(range(256)), 1))
     return steps[np.searchsorted((steps[1:].astype(float) + steps[:-1]) / 2, narrow * 32768)]

@@ -73,6 +73,7 @@ def _groups(outcomes: Sequence[Outcome], column: str) -> dict[str, list[Outcome]
 
 def score(outcomes: Sequence[Outcome], columns: Sequence[str] = ()) -> dict[str, Any]:
     plain = _accuracy(outcomes, [_likeliest(outcome) for outcome in outcomes])
+    speakers = sum(outcome.line.previous is None for outcome in outcomes)
     short = [o for o in outcomes if o.turn and o.turn.end - o.turn.start < _SHORT_S]
     confusion: dict[str, Counter[str]] = defaultdict(Counter)
     for outcome in outcomes:
@@ -82,6 +83,7 @@ def score(outcomes: Sequence[Outcome], columns: Sequence[str] = ()) -> dict[str,
         | _calibration(outcomes)
         | {
             "found": _percent([outcome.turn is not None for outcome in outcomes]),
+            "speakers_with_alert": round(100 * sum(o.first_alert for o in outcomes) / speakers, 1),
             "without_ded": {key: plain[key] for key in ("ua", "at_shifts")},
             "first_quarter_ua": _accuracy([o for o in outcomes if o.position < 0.25])["ua"],
             "last_quarter_ua": _accuracy([o for o in outcomes if o.position >= 0.75])["ua"],
