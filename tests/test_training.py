@@ -28,8 +28,8 @@ RECIPE = """
 name = "toy"
 labels = {{calm = 0.0, shrill = -1.0}}
 data = {{manifests = ["acted.csv", "plain.csv"], noise = ["noise"], channels = 1}}
-projection = {{size = 2}}
-cell = {{steps = 20, width = 8}}
+projection = {{size = 2, shrinkage = 0.1}}
+cell = {{steps = 40, width = 8}}
 [encoder]
 whisper = '{0}'
 taps = [1]
@@ -103,7 +103,7 @@ def test_a_trained_bundle_stands_alone_and_knows_new_speakers(corpus, toy, tmp_p
     (report,) = json_lines(
         run("evaluate", corpus / "acted.csv", "--model", moved, "--json", *options).stdout
     )
-    assert report["ua"] > 85
+    assert report["ua"] > 85, report
     assert report["by"]["speaker"].keys() == {"s8", "s9"}
     assert (tmp_path / "matrix.png").read_bytes().startswith(b"\x89PNG")
     assert (
@@ -112,13 +112,13 @@ def test_a_trained_bundle_stands_alone_and_knows_new_speakers(corpus, toy, tmp_p
     )
 
 
-def test_a_second_bundle_reuses_the_encoder_and_the_features(corpus, toy, speech):
+def test_a_second_bundle_reuses_the_encoder_and_the_features(corpus, toy, example):
     cached = {path.name for path in (corpus / "cache").iterdir()}
     other = train(corpus, "other", "--set", "features='encoder'")
     assert all(p.name in cached or p.name.startswith("cell-") for p in (corpus / "cache").iterdir())
     assert (other / "encoder.onnx").read_bytes() == (toy / "encoder.onnx").read_bytes()
     assert json.loads((other / "bundle.json").read_text())["prosody"] is False
-    assert {turn.prosody for turn in turns(hear(Tracker(other), speech))} == {None}
+    assert {turn.prosody for turn in turns(hear(Tracker(other), example[:, 0]))} == {None}
 
 
 @pytest.fixture(scope="module")

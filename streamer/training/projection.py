@@ -15,6 +15,7 @@ from streamer.training.recipe import ProjectionRecipe
 from streamer.training.voices import NEUTRAL, Recording
 
 _FOLDS = 4
+_SPEECH_ODDS = 6  # to one, before the speech gate hears anything
 _PERSONAL_STYLE = 0.3  # weight of each actor's own way with an emotion, against the corpus's way
 
 
@@ -67,7 +68,9 @@ def fit_projection(
 def fit_speech_gate(recordings: Sequence[Recording], noise: np.ndarray) -> nn.Linear:
     """A logistic regression that tells speech from what only fooled the voice detector."""
     speech = np.concatenate([recording.vectors for recording in recordings])
-    speech = speech[np.random.default_rng(0).permutation(len(speech))[: 6 * len(noise)]]
+    speech = speech[np.random.default_rng(0).permutation(len(speech))[: _SPEECH_ODDS * len(noise)]]
+    # A small corpus must not teach that speech is rare.
+    speech_weight = torch.tensor(_SPEECH_ODDS * len(noise) / len(speech))
     rows = torch.from_numpy(np.concatenate((speech, noise))).float()
     mean, scale = rows.mean(0), rows.std(0) + 1e-3
     rows, truth = (rows - mean) / scale, (torch.arange(len(rows)) < len(speech)).float()
@@ -76,7 +79,9 @@ def fit_speech_gate(recordings: Sequence[Recording], noise: np.ndarray) -> nn.Li
 
     def loss() -> Tensor:
         optimiser.zero_grad()
-        error = nn.functional.binary_cross_entropy_with_logits(rows @ weight[1:] + weight[0], truth)
+        error = nn.functional.binary_cross_entropy_with_logits(
+            rows @ weight[1:] + weight[0], truth, pos_weight=speech_weight
+        )
         total = error + 3e-3 * weight[1:].square().sum()
         total.backward()
         return total
