@@ -14,10 +14,12 @@ from streamer.dialogue.decoder import DecoderSettings
 from streamer.errors import BundleError
 from streamer.features import prosody
 from streamer.features.voice import VoiceMeter
+from streamer.features.voiceprints import EncoderSpeakerModel
 from streamer.inference import Session, open_network
 
 FORMAT = 1
 DESCRIPTION = "bundle.json"
+ENCODER_FILE, SPEAKERS_FILE, WORDS_FILE = "encoder.onnx", "speakers.onnx", "words.onnx"
 SHIPPED = ("default", "open")
 
 Polarity = Annotated[float, Meta(ge=-1, le=1)]
@@ -68,6 +70,13 @@ def load_bundle(model: str | Path) -> Bundle:
         return Bundle(description, VoiceMeter(encoder, prosody=description.prosody), cell)
     except BundleError as error:
         raise BundleError(f"model {str(model)!r}: {error}") from None
+
+
+def load_speaker_model(bundle: Bundle) -> EncoderSpeakerModel:
+    """The shipped one, whatever the bundle; it shares its work if the two have one encoder."""
+    folder = shipped_folder()
+    share = bundle.description.encoder.sha256 == _read_description(folder / "open").encoder.sha256
+    return EncoderSpeakerModel(folder / SPEAKERS_FILE, folder / ENCODER_FILE, share=share)
 
 
 def _read_description(folder: Path) -> Description:

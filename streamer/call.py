@@ -3,7 +3,6 @@
 import heapq
 import itertools
 import math
-import string
 from collections.abc import Sequence
 from typing import Any
 
@@ -32,26 +31,12 @@ from streamer.events import (
     Summary,
     Turn,
 )
+from streamer.parties import Seating, Spoken
 
 MAX_ID_LENGTH = 200
-ROLES = ("customer", "agent")
 # The chance of speech that a turn needs. Losing a real turn is worse than scoring a stray sound,
 # unless it is as brief as a bark or a knock.
 _SPEECH_CHANCE, _BRIEF_SPEECH_CHANCE, _BRIEF_S = 0.2, 0.5, 0.4
-
-Roles = Sequence[str | None]
-
-
-def parse_roles(roles: str | Roles) -> list[str | None]:
-    """Read `customer,agent`. Unknown names are refused: a misspelt agent would be scored."""
-    names = [
-        (role or "").strip().lower()
-        for role in (roles.split(",") if isinstance(roles, str) else roles)
-    ]
-    for name in names:
-        if name not in (*ROLES, "none", ""):
-            raise InputError(f"the role {name[:40]!r} is not one of {', '.join(ROLES)} or none")
-    return [name if name in ROLES else None for name in names]
 
 
 def check_call_id(call: str) -> None:
@@ -75,29 +60,27 @@ class Call:
         bundle: Bundle,
         call: str,
         listener: Listener,
-        roles: Roles,
-        score_agents: bool,
+        seating: Seating,
         rules: Sequence[Rule],
     ) -> None:
         check_call_id(call)
-        if not any(roles):
-            roles = [None] * listener.channels
-        if len(roles) != listener.channels:
-            raise InputError(f"{len(roles)} role(s) were given for {listener.channels} channel(s)")
         self.id = call
         self.listener = listener
-        self.parties = [
-            Party(channel, string.ascii_uppercase[channel], role, score_agents or role != "agent")
-            for channel, role in enumerate(roles)
-        ]
+        self.parties: list[Party] = []  # so far
+        self.scored_channels = (
+            [0] if seating.mixed else [p.channel for p in seating.parties if p.scored]
+        )
+        self._seating = seating
         self._bundle = bundle
         self._dialogue = DialogueState(bundle.cell)
         self._decoder = Decoder(bundle.description.decoder)
-        self._totals = Totals(self.parties)
-        self._alerts = Alerts(rules, self.parties)
-        self._last_end = [-math.inf] * listener.channels
+        self._totals = Totals()
+        self._alerts = Alerts(rules)
+        self._last_end: dict[str, float] = {}
         self._seq = itertools.count(1)
         self._started = self._ended = False
+        for party in seating.parties:
+            self._join(party)
 
     def push(self, samples: ArrayLike) -> list[Event]:
         """Take (frames, channels) samples, flat for one channel: int16, or floats in ±1."""
@@ -135,7 +118,8 @@ class Call:
             CallStart(
                 **self._header(),
                 rate=self.listener.rate,
-                parties=self.parties,
+                parties=self._seating.parties,
+                mixed=self._seating.mixed,
                 model=model.name,
                 labels=model.labels,
             )
@@ -154,7 +138,7 @@ class Call:
         for item in heard:
             match item:
                 case Onset(channel, start):
-                    speaker = self.parties[channel].speaker
+                    speaker = None if self._seating.mixed else self.parties[channel].speaker
                     events.append(
                         SpeechStart(**self._header(), channel=channel, speaker=speaker, start=start)
                     )
@@ -165,36 +149,45 @@ class Call:
                     self._totals.lost_s += seconds
                     events.append(Gap(**self._header(), lost="audio", seconds=round(seconds, 3)))
                 case Utterance():
-                    events += self._take_turn(item)
+                    for spoken in self._seating.attribute(item):
+                        events += self._take_turn(spoken)
         return events
 
     def preview(self, utterance: Utterance) -> list[Event]:
         """Score an utterance that is still going on."""
-        scored = self._score(utterance)
+        *_, spoken = self._seating.attribute(utterance)
+        scored = spoken.party.scored and self._score(spoken)
         return [Partial(call=self.id, **scored[0])] if scored else []
 
-    def _take_turn(self, utterance: Utterance) -> list[Event]:
-        if not (scored := self._score(utterance)):
+    def _take_turn(self, spoken: Spoken) -> list[Event]:
+        if not (scored := self._score(spoken)):
             return []
+        spoken.accept()
+        if spoken.party not in self.parties:
+            self._join(spoken.party)
         fields, step = scored
         turn = Turn(**self._header(), **fields)
         self._dialogue.accept(turn.speaker, step)
         if turn.emotion:
             self._decoder.accept(turn.speaker, turn.emotion)
-        self._last_end[turn.channel] = turn.end
+        self._last_end[turn.speaker] = turn.end
         overlaps = self._totals.add(turn)
         return [turn, *self._announce(self._alerts.on_turn(turn, overlaps))]
+
+    def _join(self, party: Party) -> None:
+        self.parties.append(party)
+        self._totals.join(party)
+        self._alerts.join(party)
 
     def _announce(self, changes: list[Change]) -> list[Event]:
         return [Alert(**self._header(), **change._asdict()) for change in changes]
 
-    def _score(self, utterance: Utterance) -> tuple[dict[str, Any], Step] | None:
+    def _score(self, spoken: Spoken) -> tuple[dict[str, Any], Step] | None:
         """A turn's fields and the state after it, or None if it is not speech. Changes nothing."""
-        party = self.parties[utterance.channel]
-        voice = (
-            self._bundle.meter.measure(utterance.samples, utterance.rate) if party.scored else None
-        )
-        pause_s = utterance.start - self._last_end[party.channel]
+        party, utterance, encode, _ = spoken
+        measure = self._bundle.meter.measure
+        voice = measure(utterance.samples, utterance.rate, encode) if party.scored else None
+        pause_s = utterance.start - self._last_end.get(party.speaker, -math.inf)
         step = self._dialogue.try_step(party.speaker, voice, pause_s)
         fields: dict[str, Any] = {
             "turn": self._totals.turns + 1,

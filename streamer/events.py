@@ -69,19 +69,20 @@ class Summary(msgspec.Struct, frozen=True):
 
 
 class CallStart(_Numbered, frozen=True, kw_only=True, tag="call_start"):
-    """A call's first event."""
+    """A call's first event. On a `mixed` line, further parties join with their first turn."""
 
     rate: int
     parties: list[Party]
     model: str
     labels: list[str]
+    mixed: bool = False
 
 
 class SpeechStart(_Numbered, frozen=True, kw_only=True, tag="speech_start"):
     """Someone has begun to speak. No turn follows if the sound proves not to be their speech."""
 
     channel: int
-    speaker: str
+    speaker: str | None  # not yet known on a mixed line
     start: float
 
 

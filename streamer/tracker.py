@@ -2,17 +2,23 @@
 
 import uuid
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from streamer.audio.detector import load_network
-from streamer.audio.frames import PHONE_RATE, WIDE_RATE
+from streamer.audio.frames import PHONE_RATE, WIDE_RATE, check_format
 from streamer.audio.listener import Listener
-from streamer.bundle import load_bundle
-from streamer.call import Call, Roles, parse_roles
+from streamer.bundle import load_bundle, load_speaker_model
+from streamer.call import Call
+from streamer.dialogue.roster import MAX_SPEAKERS
 from streamer.dialogue.rules import make_rules
+from streamer.enrolment import enrol
+from streamer.errors import InputError
+from streamer.features.voiceprints import FilterBankSpeakerModel, SpeakerModel
+from streamer.parties import MixedLine, OwnChannels, Roles, Seating, parse_roles
 
 
 class Tracker:
@@ -24,11 +30,19 @@ class Tracker:
         *,
         score_agents: bool = False,
         alerts: Sequence[Mapping[str, Any]] | None = None,
+        enroll: Mapping[str, str | Path] | None = None,
+        speaker_model: str | Path | None = None,
     ) -> None:
-        """`model` is `default`, `open`, or a folder. `alerts` replaces the default rules."""
+        """`model` is `default`, `open`, or a folder. `alerts` replaces the default rules.
+
+        `enroll` maps `NAME` or `NAME:ROLE` to a sample of that voice.
+        """
         self.bundle = load_bundle(model)
         self.score_agents = score_agents
         self.rules = make_rules(alerts, self.bundle.description.labels, score_agents)
+        if speaker_model:
+            self._speaker_model = FilterBankSpeakerModel(Path(speaker_model))
+        self._known = enrol(self._speaker_model, enroll) if enroll else []
 
     def open_call(
         self,
@@ -37,14 +51,41 @@ class Tracker:
         *,
         call: str | None = None,
         roles: str | Roles = (),
+        speakers: int | None = None,
     ) -> Call:
-        """Each channel is one party. `roles` has `customer`, `agent` or None for each."""
+        """Each of several channels is one party; a single one may carry several `speakers`.
+
+        `roles` has `customer`, `agent` or None for each channel, or in order of first speech.
+        """
         name = uuid.uuid4().hex[:12] if call is None else call
-        listener = Listener(rate, channels)
-        return Call(self.bundle, name, listener, parse_roles(roles), self.score_agents, self.rules)
+        check_format(rate, channels)
+        seating = self._seat(channels, parse_roles(roles), speakers)
+        listener = Listener(rate, channels, seating.mixed)
+        return Call(self.bundle, name, listener, seating, self.rules)
 
     def warm_up(self) -> None:
         """Do now the loading that the first calls would otherwise wait for."""
         for rate in (PHONE_RATE, WIDE_RATE):
             load_network(rate)
             self.bundle.meter.measure(np.zeros(rate, np.float32), rate)
+        self._speaker_model.trace(np.zeros(WIDE_RATE, np.float32), WIDE_RATE)
+
+    @cached_property
+    def _speaker_model(self) -> SpeakerModel:
+        return load_speaker_model(self.bundle)
+
+    def _seat(self, channels: int, roles: Roles, speakers: int | None) -> Seating:
+        if speakers is not None and not 1 <= speakers <= MAX_SPEAKERS:
+            raise InputError(f"speakers must be from 1 to {MAX_SPEAKERS}")
+        if channels > 1:
+            if speakers not in (None, channels):
+                raise InputError(
+                    f"each of {channels} channels is one speaker; mix them to find {speakers}"
+                )
+            if any(voice.role for voice in self._known) and not any(roles):
+                raise InputError("enrolled voices are looked for on one channel only; give roles")
+            return OwnChannels(channels, roles, self.score_agents)
+        alone = speakers == 1 or (speakers is None and len(roles) == 1 and roles[0])
+        if alone and not self._known:
+            return OwnChannels(1, roles, self.score_agents)
+        return MixedLine(self._speaker_model, speakers, roles, self._known, self.score_agents)

@@ -17,6 +17,7 @@ _TARGET_POWER = 0.02
 _MAX_GAIN = 300.0  # in power: 25 dB
 _SILENT_BELOW = 1e-6  # frames 60 dB down count as pure silence, which is worked out only once
 _LEVEL_DECAY = 0.996  # a frame: about half a dB a second
+_MIXED_DECAY = 0.94  # 8 dB a second: the next to speak may be much quieter
 
 
 class Activity(NamedTuple):
@@ -29,7 +30,8 @@ class Activity(NamedTuple):
 class DetectorState:
     """What the detector remembers of one call's channels."""
 
-    def __init__(self, rate: int, channels: int) -> None:
+    def __init__(self, rate: int, channels: int, mixed: bool = False) -> None:
+        self.decay = np.full(channels, _MIXED_DECAY if mixed else _LEVEL_DECAY, np.float32)
         self.network = load_network(rate)
         self.context = np.zeros((channels, silero.context_size(rate)), np.float32)
         self.memory = np.zeros((2, channels, silero.STATE_SIZE), np.float32)
@@ -73,8 +75,9 @@ def _run(jobs: list[Job]) -> list[Activity]:
     power = np.einsum("tbs,tbs->tb", audio, audio) / audio.shape[2]
 
     level, levels = np.concatenate([state.level for state in states]), np.empty_like(power)
+    decay = np.concatenate([state.decay for state in states])
     for step, frame_power in enumerate(power):
-        level = levels[step] = np.maximum(level * _LEVEL_DECAY, frame_power)
+        level = levels[step] = np.maximum(level * decay, frame_power)
     gain = _TARGET_POWER / np.maximum(levels, _TARGET_POWER / _MAX_GAIN)
     audible = power * gain > _SILENT_BELOW * _TARGET_POWER
     rows = np.zeros((1 + audible.sum(), audio.shape[2]), np.float32)

@@ -52,15 +52,15 @@ Heard = Onset | Utterance | Lost | Quiet
 class Listener:
     """`push` does it all. To batch calls, use `framer`, `detect` and `hear` in that order."""
 
-    def __init__(self, rate: int, channels: int) -> None:
-        self.rate, self.channels = rate, channels
+    def __init__(self, rate: int, channels: int, mixed: bool = False) -> None:
+        self.rate, self.channels, self._mixed = rate, channels, mixed
         self.block_size = round(BLOCK_S * rate)
         self._begin(0.0)
 
     def _begin(self, origin_s: float) -> None:
         channels = self.channels
         self.framer = Framer(self.rate, channels)
-        self.detector = DetectorState(self.framer.rate, channels)
+        self.detector = DetectorState(self.framer.rate, channels, self._mixed)
         self._origin_s = origin_s
         self._segmenters = [Segmenter() for _ in range(channels)]
         self._kept = np.zeros((_KEPT_FRAMES, channels, self.framer.frame_size), np.float32)

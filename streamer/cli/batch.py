@@ -21,7 +21,12 @@ from streamer.tracker import Tracker
 
 
 def process(
-    paths: tuple[Path, ...], tracker: Tracker, settings: Settings, as_json: bool, page: Path | None
+    paths: tuple[Path, ...],
+    tracker: Tracker,
+    settings: Settings,
+    as_json: bool,
+    page: Path | None,
+    record: Callable[[list[Event]], None],
 ) -> int:
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -33,8 +38,9 @@ def process(
         with _progress(len(paths), as_json) as show_progress:
             for index, (path, name) in enumerate(zip(paths, name_calls(paths), strict=True)):
                 try:
-                    for events, share in _hear(path, name, tracker, settings.roles, stop):
+                    for events, share in _hear(path, name, tracker, settings, stop):
                         print_events(events, as_json)
+                        record(events)
                         show_progress(path, index + share)
                         kept.extend(events if page else ())
                         yield events
@@ -55,12 +61,18 @@ def process(
 
 
 def _hear(
-    path: Path, name: str, tracker: Tracker, roles: str, stop: threading.Event
+    path: Path, name: str, tracker: Tracker, settings: Settings, stop: threading.Event
 ) -> Iterator[tuple[list[Event], float]]:
     """Yield events with the share of the file that is done."""
     with AudioFile(path) as file:
         try:
-            call = tracker.open_call(file.rate, file.channels, call=name, roles=roles)
+            call = tracker.open_call(
+                file.rate,
+                file.channels,
+                call=name,
+                roles=settings.roles,
+                speakers=settings.speakers,
+            )
         except InputError as error:
             raise AudioError(f"{path}: {error}") from None
         try:

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from streamer.audio.encodings import ENCODINGS
+from streamer.call import Call
 from streamer.cli.display import print_events, printable, report
 from streamer.cli.loop import stop_event
 from streamer.cli.sources import Source, name_calls, open_microphone, open_recording
@@ -29,6 +30,7 @@ async def follow(
     tracker: Tracker,
     settings: Settings,
     as_json: bool,
+    record: Callable[[list[Event]], None],
 ) -> int:
     stop = stop_event()
     openers = {
@@ -40,7 +42,14 @@ async def follow(
         for name, opener in openers.items():
             try:
                 with opener() as source:
-                    await _follow_call(source, name, tracker, server, settings.roles, as_json)
+                    call = tracker.open_call(
+                        source.rate,
+                        source.channels,
+                        call=name,
+                        roles=settings.roles,
+                        speakers=settings.speakers,
+                    )
+                    await _follow_call(source, call, server, as_json, record)
             except StreamerError as error:
                 report(error)
                 status = 1
@@ -50,9 +59,8 @@ async def follow(
 
 
 async def _follow_call(
-    source: Source, name: str, tracker: Tracker, server: Server, roles: str, as_json: bool
+    source: Source, call: Call, server: Server, as_json: bool, record: Callable[[list[Event]], None]
 ) -> None:
-    call = tracker.open_call(source.rate, source.channels, call=name, roles=roles)
     url = f"{server.url}/v1/events"
     with ExitStack() as stack:
         view = None
@@ -70,10 +78,9 @@ async def _follow_call(
 
             view = LiveView(source.name, url, server.dashboard)
             stack.enter_context(Live(view, refresh_per_second=12))
-        subscription = stack.enter_context(server.hub.subscribe(name))
-        showing = asyncio.create_task(
-            _show(subscription, view.show if view else partial(print_events, as_json=as_json))
-        )
+        subscription = stack.enter_context(server.hub.subscribe(call.id))
+        show = view.show if view else partial(print_events, as_json=as_json)
+        showing = asyncio.create_task(_show(subscription, show, record))
         live = server.engine.open(call, ENCODINGS["f32le"])
         try:
             async for block in source.blocks:
@@ -96,10 +103,11 @@ async def _follow_call(
             raise StreamerError(live.error)
 
 
-async def _show(subscription: Subscription, show: Callable[[list[Event]], None]) -> None:
+async def _show(subscription: Subscription, *outputs: Callable[[list[Event]], None]) -> None:
     while messages := await subscription.take():
         events = [from_json(message.text) for message in messages]
         # On a thread, so that a stalled pipe holds up neither the audio nor the sockets.
-        await asyncio.to_thread(show, events)
+        for output in outputs:
+            await asyncio.to_thread(output, events)
         if isinstance(events[-1], CallEnd):
             return

@@ -1,7 +1,7 @@
 """The terminal's picture of a live call."""
 
 import math
-from collections import deque
+from collections import defaultdict, deque
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -18,11 +18,15 @@ _SPEAKING_WITHIN_DB = 30  # of the speaker's peak; `speech_start` is not always 
 
 
 @dataclass
-class _Row:
-    party: Party
+class _Channel:
     level_db: float = _METER_FLOOR_DB
     peak_db: float = _METER_FLOOR_DB
     speaking: bool = False
+
+
+@dataclass
+class _Row:
+    party: Party | Turn
     turns: deque[Turn] = field(default_factory=lambda: deque(maxlen=14))
 
 
@@ -30,25 +34,27 @@ class LiveView:
     def __init__(self, source: str, url: str, dashboard: str) -> None:
         self._source, self._url, self._dashboard = source, url, dashboard
         self._alerts: dict[tuple[str, str | None], Alert] = {}
-        self._rows: list[_Row] = []
+        self._rows: dict[str, _Row] = {}
+        self._channels: dict[int, _Channel] = defaultdict(_Channel)
         self._recent: deque[Turn] = deque(maxlen=10)
         self._lost_s = 0.0
 
     def hear(self, block: np.ndarray) -> None:
-        for row, spread in zip(self._rows, block.std(axis=0), strict=False):
+        for number, spread in enumerate(block.std(axis=0)):
+            channel = self._channels[number]
             level_db = 20 * math.log10(spread) if 0 < spread < math.inf else _METER_FLOOR_DB
-            row.level_db = max(level_db, row.level_db - 1)  # it falls slowly, like a needle
-            row.peak_db = max(row.peak_db - 0.01, level_db)
+            channel.level_db = max(level_db, channel.level_db - 1)  # it falls slowly, like a needle
+            channel.peak_db = max(channel.peak_db - 0.01, level_db)
 
     def show(self, events: list[Event]) -> None:
         for event in events:
             if isinstance(event, CallStart):
-                self._rows = [_Row(party) for party in event.parties]
+                self._rows = {party.speaker: _Row(party) for party in event.parties}
             elif isinstance(event, SpeechStart):
-                self._rows[event.channel].speaking = True
+                self._channels[event.channel].speaking = True
             elif isinstance(event, Turn):
-                self._rows[event.channel].speaking = False
-                self._rows[event.channel].turns.append(event)
+                self._channels[event.channel].speaking = False
+                self._rows.setdefault(event.speaker, _Row(event)).turns.append(event)
                 self._recent.append(event)
             elif isinstance(event, Alert):
                 self._alerts = self._alerts | {(event.rule, event.speaker): event}
@@ -57,12 +63,16 @@ class LiveView:
 
     def __rich__(self) -> RenderableType:
         speakers = _table("Speaker", "Level", "Now", "Emotion", "Trend")
-        for row in self._rows:
-            turns = [*row.turns]
-            speaking = row.speaking and row.level_db > row.peak_db - _SPEAKING_WITHIN_DB
+        metered = set()
+        for row in [*self._rows.values()]:
+            turns, channel = [*row.turns], self._channels[row.party.channel]
+            if row.party.channel in metered:  # a shared channel has one meter
+                channel = _Channel()
+            metered.add(row.party.channel)
+            speaking = channel.speaking and channel.level_db > channel.peak_db - _SPEAKING_WITHIN_DB
             speakers.add_row(
                 who(row.party.speaker, row.party.role),
-                _meter(row.level_db),
+                _meter(channel.level_db),
                 "speaking" if speaking else " " * len("speaking"),
                 _verdict(turns[-1]) if turns else "",
                 Text.assemble(*(_bar(turn) for turn in turns)),

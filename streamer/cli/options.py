@@ -8,8 +8,10 @@ from typing import Any
 
 import click
 
-from streamer.call import parse_roles
+from streamer.dialogue.roster import MAX_SPEAKERS
+from streamer.enrolment import parse_name
 from streamer.errors import InputError, RuleError
+from streamer.parties import parse_roles
 from streamer.serve.settings import Settings
 from streamer.tables import read_text
 from streamer.tracker import Tracker
@@ -51,7 +53,8 @@ def make_settings(values: dict[str, Any]) -> Settings:
 def make_tracker(values: dict[str, Any]) -> Tracker:
     alerts = click.get_current_context().meta.get("alerts")
     try:
-        return Tracker(values["model"], score_agents=values["score_agents"], alerts=alerts)
+        names = ("score_agents", "enroll", "speaker_model")
+        return Tracker(values["model"], alerts=alerts, **{name: values[name] for name in names})
     except RuleError as error:
         raise click.UsageError(str(error)) from None
 
@@ -89,6 +92,19 @@ def _check_roles(_: click.Context, __: click.Parameter, roles: str) -> str:
     return roles
 
 
+def _read_samples(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    samples: dict[str, str] = {}
+    for name, _equals, path in (pair.partition("=") for pair in pairs):
+        try:
+            parse_name(name)
+        except InputError as error:
+            raise click.BadParameter(str(error)) from None
+        if not path or name in samples:
+            raise click.BadParameter("give NAME=FILE or NAME:ROLE=FILE, once for each name")
+        samples[name] = path
+    return samples
+
+
 config = click.option(
     "--config", type=FILE, envvar="ERC_CONFIG", is_eager=True, expose_value=False,
     callback=_read_config, help="A TOML file of settings.",
@@ -96,11 +112,27 @@ config = click.option(
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON lines and nothing else.")
 model = setting("model", "default, open, or a bundle's folder.", default="default", metavar="NAME")
 roles = setting(
-    "roles", "Each channel's role: customer, agent or none.", default="", callback=_check_roles,
+    "roles", "Customer, agent or none: by channel, or on one channel in order of first speech.",
+    default="", callback=_check_roles,
     metavar="customer,agent",
 )  # fmt: skip
+speakers = setting(
+    "speakers", "How many share a single channel.  [default: found]",
+    type=click.IntRange(1, MAX_SPEAKERS), metavar="N",
+)  # fmt: skip
 scoring = group(
-    model, roles, setting("score_agents", "Score parties who are agents too.", is_flag=True)
+    model,
+    roles,
+    setting("score_agents", "Score parties who are agents too.", is_flag=True),
+    speakers,
+    setting(
+        "enroll",
+        "Know a voice by a sample of it.",
+        multiple=True,
+        callback=_read_samples,
+        metavar="NAME[:ROLE]=FILE",
+    ),
+    setting("speaker_model", "A WeSpeaker or 3D-Speaker ONNX file.", type=FILE),
 )
 source = group(
     click.option("--mic", is_flag=True, help="Listen to a microphone."),
@@ -108,7 +140,7 @@ source = group(
     click.option(
         "--channels",
         type=_COUNT,
-        help="Its channels, a speaker each.  [default: one for each role, or 1]",
+        help="Its channels, a speaker each.  [default: one for each role; 1 with --speakers]",
     ),
 )
 watch_token = setting(

@@ -29,6 +29,7 @@ _SCHEMES = {"ws": "ws", "wss": "wss", "http": "ws", "https": "wss"}
 @click.option("--realtime", is_flag=True, help="Send a file at its own pace.")
 @click.option("--call", help="The call's id.  [default: the file's stem, or one from the server]")
 @options.roles
+@options.speakers
 @options.as_json
 @click.option(
     "--token", envvar="ERC_SEND_TOKEN", help="The server's send token.  [env: ERC_SEND_TOKEN]"
@@ -43,6 +44,7 @@ def command(
     realtime: bool,
     call: str | None,
     roles: str,
+    speakers: int | None,
     as_json: bool,
     token: str | None,
     ca: Path | None,
@@ -54,6 +56,7 @@ def command(
     address = _audio_url(url)
     query = {
         "roles": roles,
+        "speakers": speakers,
         "call": call or address.query.get("call") or "".join(name_calls(files)),
     }
     address = address.update_query({key: value for key, value in query.items() if value})
@@ -61,7 +64,7 @@ def command(
     async def main() -> None:
         stop = loop.stop_event()
         with (
-            open_microphone(device, channels, roles, stop)
+            open_microphone(device, channels or (speakers and 1), roles, stop)
             if mic
             else open_recording(files[0], realtime, stop)
         ) as source:

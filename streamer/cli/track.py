@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from streamer.cli import options
+from streamer.cli.rttm import rttm_writer
 from streamer.cli.sources import check_source
 
 _EPILOG = """\b
@@ -32,6 +33,7 @@ Other commands, each with its own --help:
     metavar="OUT.html",
     help="Write the files' timelines as one page.",
 )
+@click.option("--rttm", type=options.FILE, metavar="OUT.rttm", help="Write who spoke when.")
 @options.as_json
 @options.scoring
 @options.outlets
@@ -45,23 +47,33 @@ def command(
     realtime: bool,
     as_json: bool,
     report: Path | None,
+    rttm: Path | None,
     **values: Any,
 ) -> int:
-    """Tell how each speaker sounds, turn by turn. Each file is a call, each channel a speaker.
+    """Tell how each speaker sounds, turn by turn. Each file is one call.
 
     With --mic or --realtime, events and a dashboard are also served.
     """
     check_source(files, mic, device, channels)
+    if rttm and rttm.suffix.lower() != ".rttm" and rttm.is_file():
+        raise click.UsageError(f"--rttm takes the name of its output, and would overwrite {rttm}")
+    if mic and (values["speakers"] or values["enroll"]):
+        channels = channels or 1
     if mic or realtime:
         from streamer.cli import live, loop
 
         if report:
             raise click.UsageError("--report does not go with --mic or --realtime")
         settings, tracker = options.make_settings(values), options.make_tracker(values)
-        return loop.run(live.follow(files, device, channels, tracker, settings, as_json))
+        with rttm_writer(rttm) as record:
+            return loop.run(
+                live.follow(files, device, channels, tracker, settings, as_json, record)
+            )
     from streamer.cli import batch
 
     if report and report.suffix.lower() not in (".html", ".htm"):
         raise click.UsageError("--report takes the name of an .html file")
     settings = options.make_settings(values | {"host": "localhost"})  # no port is opened
-    return batch.process(files, options.make_tracker(values), settings, as_json, report)
+    tracker = options.make_tracker(values)
+    with rttm_writer(rttm) as record:
+        return batch.process(files, tracker, settings, as_json, report, record)

@@ -118,20 +118,19 @@ class _OverlapWatch:
 
 
 class Alerts:
-    def __init__(self, rules: Sequence[Rule], parties: Sequence[Party]) -> None:
-        self._speakers = {
-            party.speaker: [
-                _SpeakerWatch(rule, party)
-                for rule in rules
-                if isinstance(rule, SpeakerRule)
-                and party.scored
-                and rule.role in (None, party.role)
-            ]
-            for party in parties
-        }
+    def __init__(self, rules: Sequence[Rule]) -> None:
+        self._rules = [rule for rule in rules if isinstance(rule, SpeakerRule)]
+        self._speakers: dict[str, list[_SpeakerWatch]] = {}
         self._overlaps = [_OverlapWatch(rule) for rule in rules if isinstance(rule, OverlapRule)]
         self._silences = [(r, _Latch(r, "silence")) for r in rules if isinstance(r, SilenceRule)]
         self._quiet_since, self._last_turn = math.inf, 0  # waiting for a first word is no silence
+
+    def join(self, party: Party) -> None:
+        self._speakers[party.speaker] = [
+            _SpeakerWatch(rule, party)
+            for rule in self._rules
+            if party.scored and rule.role in (None, party.role)
+        ]
 
     def on_turn(self, turn: Turn, overlaps: Sequence[Overlap]) -> list[Change]:
         self._quiet_since, self._last_turn = turn.end, turn.turn

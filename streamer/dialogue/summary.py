@@ -1,7 +1,7 @@
 """Running totals for each speaker, in constant memory."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from streamer.events import Moment, Party, SpeakerSummary, Summary, Turn
@@ -82,12 +82,15 @@ class _Speaker:
 
 
 class Totals:
-    def __init__(self, parties: Sequence[Party]) -> None:
+    def __init__(self) -> None:
         self.turns = 0
         self.lost_s = 0.0
-        self._speakers = {party.speaker: _Speaker(party) for party in parties}
+        self._speakers: dict[str, _Speaker] = {}
         self._recent: deque[Turn] = deque()
         self._speech_s = self._latest = 0.0
+
+    def join(self, party: Party) -> None:
+        self._speakers[party.speaker] = _Speaker(party)
 
     def add(self, turn: Turn) -> list[Overlap]:
         """Give the earlier turns that this one overlaps. Each pair is met once, at its second."""

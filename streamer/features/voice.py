@@ -1,5 +1,6 @@
 """Everything that is measured on one utterance. It depends on nothing else in the call."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,12 +28,12 @@ class VoiceMeter:
         self._encoder = encoder
         self._prosody = ProsodyMeter() if prosody else None
 
-    def measure(self, samples: Floats, rate: int) -> Voice:
-        seconds = len(samples) / rate
-        samples = samples - samples.mean() if len(samples) else np.zeros(2, np.float32)
-        wide = _resample(samples, rate, WIDE_RATE)
-        wide = np.pad(wide, (-len(wide) % STEP, 0), mode="reflect")
-        vector = self._encoder.run(None, {"wave": wide[None]})[0][0]
+    def measure(
+        self, samples: Floats, rate: int, encode: Callable[[], Floats] | None = None
+    ) -> Voice:
+        """`encode` gives the encoder's output, where part of that work is already done."""
+        seconds, wide = len(samples) / rate, widen(samples, rate)
+        vector = encode() if encode else self._encoder.run(None, {"wave": wide[None]})[0][0]
         power = np.sort(np.square(wide).reshape(-1, _BLOCK).mean(axis=1)) + 1e-12
         level, quiet = 10 * np.log10((power.mean(), power[len(power) // 10]))
         cues = np.array((level, seconds, min(level - quiet, 50)), np.float32)
@@ -42,5 +43,12 @@ class VoiceMeter:
         return Voice(np.concatenate((vector, summary)), cues, prosody)
 
 
+def widen(samples: Floats, rate: int) -> Floats:
+    """The samples as the encoder takes them."""
+    wide = _resample(samples, rate, WIDE_RATE)
+    return np.pad(wide, (-len(wide) % STEP, 0), mode="reflect")
+
+
 def _resample(samples: Floats, rate: int, target: int) -> Floats:
+    samples = samples - samples.mean() if len(samples) else np.zeros(2, np.float32)
     return samples if rate == target else soxr.resample(samples, rate, target)

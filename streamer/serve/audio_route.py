@@ -25,6 +25,7 @@ _CLOSE_CODES = {
     SHUTDOWN: WSCloseCode.GOING_AWAY,
 }
 _MAX_TEXT = 1024
+_PARAMETERS = ("call", "rate", "channels", "encoding", "roles", "speakers", "types")
 
 
 class _Command(msgspec.Struct):
@@ -37,7 +38,7 @@ class AudioRoute:
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
         check_access(request, self._settings, "send", request.query.get("call"))
-        query = read_query(request, ("call", "rate", "channels", "encoding", "roles", "types"))
+        query = read_query(request, _PARAMETERS)
         types = read_types(query)
         socket = web.WebSocketResponse(
             compress=False,
@@ -85,9 +86,13 @@ class AudioRoute:
             raise InputError("say who is on each channel with roles=customer,agent, or roles=none")
         if query.get("call") in self._engine.calls:
             raise web.HTTPConflict(text="a call with this id is already live")
-        return self._tracker.open_call(
-            rate, channels, call=query.get("call"), roles=roles
-        ), encoding
+        speakers = read_number(query, "speakers")
+        if speakers is None and channels == 1:
+            speakers = settings.speakers
+        call = self._tracker.open_call(
+            rate, channels, call=query.get("call"), roles=roles, speakers=speakers
+        )
+        return call, encoding
 
 
 def _refuse(state: str, held: int) -> NoReturn:

@@ -221,8 +221,8 @@ def _hear(live: LiveCall, frames: Floats, activity: Activity, wants_partial: boo
     heard = listener.hear(frames, activity)
     ongoing = [
         utterance
-        for party in (live.call.parties if wants_partial else ())
-        if party.scored and (utterance := listener.ongoing(party.channel, PARTIAL_AFTER_S))
+        for channel in (live.call.scored_channels if wants_partial else ())
+        if (utterance := listener.ongoing(channel, PARTIAL_AFTER_S))
     ]
     if ongoing:
         live.next_partial_s = listener.seconds + PARTIAL_EVERY_S

@@ -117,9 +117,11 @@ class _CallLog:
         self.seq += 1
         if isinstance(event, CallStart):
             self.present["call_start", ""] = message
-        elif isinstance(event, SpeechStart | Turn):
-            self.present.pop(("speech_start", event.speaker), None)
-            self.present[event.type, event.speaker] = message
+        elif isinstance(event, SpeechStart):
+            self.present["speech_start", str(event.channel)] = message
+        elif isinstance(event, Turn):
+            self.present.pop(("speech_start", str(event.channel)), None)
+            self.present["turn", event.speaker] = message
         elif isinstance(event, Alert):
             self.present[key := (f"alert {event.rule}", event.speaker or "")] = message
             if event.state == "cleared":

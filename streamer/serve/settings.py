@@ -32,6 +32,7 @@ class Settings:
     store: Path | None = None
     retention_days: float | None = None
     roles: str = ""
+    speakers: int | None = None
     max_calls: int = 250
     max_channels: int = 8
     max_subscribers: int = 1000

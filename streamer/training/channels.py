@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from streamer.training.encoder import RATE
 
-DICE = 32  # uniform numbers that settle one channel
+DICE = 33  # uniform numbers that settle one channel
 _BANDS_HZ = (0, 150, 300, 600, 1200, 2400, 4800, 8000)
 _ROOMS = 256
 _ROOM_SAMPLES = RATE * 3 // 4
@@ -64,7 +64,9 @@ class Channels:
         phone = chance(0.35)
         low = torch.where(phone, between(120, 320), between(10, 120))
         high = torch.where(phone, between(3400, 4000), between(5000, 14000))
-        passed = (2 * hertz / low - 1).clamp(0, 1) * ((high - hertz) / 300).clamp(0, 1)
+        passed = (1 + (hertz / low - 1) / between(0.01, 0.7)).clamp(0, 1) * (
+            (high - hertz) / 300
+        ).clamp(0, 1)
         spectrum = torch.fft.rfft(wave, size) * passed
         narrow = torch.fft.irfft(spectrum[:, : size // 4 + 1], size // 2) / 2
         coded = torch.fft.rfft(_mu_law(narrow * _amplitude(between(-45, -24)))) * 2
@@ -75,6 +77,25 @@ class Channels:
 def change_length(wave: Tensor, samples: int) -> Tensor:
     """Play faster or slower. Pitch and formants move too, which makes a new voice."""
     return torch.fft.irfft(torch.fft.rfft(wave), samples)
+
+
+def raise_pitch(sped_up: Tensor, factor: float, effort: float) -> Tensor:
+    """Move back the formants of (1, samples) that play `factor` times too fast.
+
+    `effort` tilts the spectrum upwards, as shouting does.
+    """
+    size, window = 512, torch.hann_window(512)
+    spectrum = torch.stft(sped_up[0], size, size // 4, window=window, return_complex=True).T
+    level = peaks = (spectrum.abs() + 1e-4 * sped_up.std()).log()
+    coarse = torch.fft.fftfreq(size, 1 / size).abs() < 26  # samples: under any pitch period
+    for _ in range(4):  # the envelope comes to rest on the harmonics
+        envelope = torch.fft.rfft(torch.fft.irfft(peaks) * coarse).real
+        peaks = torch.maximum(level, envelope)
+    bins = torch.arange(level.shape[1])
+    wanted = envelope[:, (bins * factor).round().long().clamp(max=len(bins) - 1)]
+    tilt = effort * ((bins * RATE / size).clamp(200, 2000) / 200).log()
+    spectrum = spectrum * ((wanted - envelope).clamp(-4, 4) + tilt).exp()
+    return torch.istft(spectrum.T, size, size // 4, window=window, length=sped_up.shape[1])[None]
 
 
 def _fast_size(samples: int) -> int:

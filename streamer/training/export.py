@@ -17,12 +17,13 @@ from streamer.features.voice import STEP
 from streamer.training.network import LiveStep
 
 
-def _export(
+def export_network(
     network: nn.Module,
     path: Path,
     inputs: Mapping[str, Tensor],
     outputs: Sequence[str],
     free_axes: Mapping[str, Mapping[int, str]] | None = None,
+    about: dict[str, str] | None = None,
 ) -> None:
     # The tracing exporter, since the newer one stores the source's file paths in the graph.
     with warnings.catch_warnings(action="ignore"):
@@ -36,32 +37,50 @@ def _export(
             opset_version=20,
             dynamo=False,
         )
+    if about:
+        model = onnx.load(path)
+        onnx.helper.set_model_props(model, about)
+        onnx.save(model, path)
 
 
 def export_cell(step: LiveStep, labels: list[str], path: Path) -> None:
     """The labels go into the file, so that a bundle's description can be checked against it."""
     outputs = [f"next_{name}" for name in Step._fields]
-    _export(step, path, step.example(), outputs, {"history": {1: "turns"}})
-    model = onnx.load(path)
-    onnx.helper.set_model_props(model, {"labels": json.dumps(labels)})
-    onnx.save(model, path)
+    about = {"labels": json.dumps(labels)}
+    export_network(step, path, step.example(), outputs, {"history": {1: "turns"}}, about)
 
 
 def export_encoder(encoder: nn.Module, path: Path) -> None:
+    export_quantised(encoder, path, {"wave": torch.ones(1, 8 * STEP)}, "pooled")
+
+
+def export_quantised(
+    network: nn.Module,
+    path: Path,
+    example: Mapping[str, Tensor],
+    output: str,
+    about: dict[str, str] | None = None,
+) -> None:
+    """For networks that take (1, any length)."""
     with tempfile.TemporaryDirectory() as folder:
         exact = Path(folder, "exact.onnx")
-        example = {"wave": torch.ones(1, 8 * STEP)}
-        _export(encoder, exact, example, ["pooled"], {"wave": {1: "samples"}})
+        export_network(
+            network, exact, example, [output], {n: {1: "length"} for n in example}, about
+        )
         model = onnx.load(exact)
-        spectrogram = [node.name for node in model.graph.node if "log_mel" in node.name]
+        exempt = [
+            node.name
+            for node in model.graph.node
+            if "log_mel" in node.name or (node.op_type == "Gather" and "word_emb" not in node.name)
+        ]
         logging.disable(logging.WARNING)
         try:
             # Seven-bit weights cannot overflow on processors without VNNI, so all CPUs agree.
             quantize_dynamic(
                 model,
                 path,
-                op_types_to_quantize=["MatMul"],
-                nodes_to_exclude=spectrogram,
+                op_types_to_quantize=["MatMul", "Gather"],
+                nodes_to_exclude=exempt,
                 per_channel=True,
                 reduce_range=True,
                 extra_options={"MatMulConstBOnly": True},

@@ -8,18 +8,15 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from streamer.audio.frames import WIDE_RATE
-from streamer.audio.listener import Listener, Utterance
 from streamer.features.voice import STEP
 from streamer.inference import Session, open_network
 from streamer.training import progress
 from streamer.training.encoder import Encoder, coarsen, load_whisper
 from streamer.training.export import export_encoder
-from streamer.training.manifest import Clip, load_wave
+from streamer.training.manifest import Clip, load_speech
 from streamer.training.recipe import TuningRecipe
 
 _MIN_STEPS, _MAX_STEPS = 6, 36  # of 80 ms
@@ -66,12 +63,9 @@ def prepare_lessons(clips: Sequence[Clip], recipe: TuningRecipe, folder: Path) -
 
 
 def _study(clip: Clip, teacher: Session) -> tuple[Tensor, Tensor] | None:
-    listener = Listener(WIDE_RATE, 1)
-    heard = listener.push(np.pad(load_wave(clip.path), WIDE_RATE // 2)[:, None]) + listener.end()
-    speech = [item.samples for item in heard if isinstance(item, Utterance)]
-    steps = min(sum(map(len, speech)) // STEP, _MAX_STEPS)
-    if steps < _MIN_STEPS:
+    speech = load_speech(clip.path)
+    if (steps := min(len(speech) // STEP, _MAX_STEPS)) < _MIN_STEPS:
         return None
-    wave = np.concatenate(speech)[: steps * STEP]
+    wave = speech[: steps * STEP]
     frames = teacher.run(None, {"wave": wave[None]})[0][0]
     return torch.from_numpy(wave / wave.std()).half(), torch.from_numpy(frames).half()

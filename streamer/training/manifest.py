@@ -11,6 +11,7 @@ import soxr
 
 from streamer.audio.files import read_audio
 from streamer.audio.frames import WIDE_RATE, to_float
+from streamer.audio.listener import Listener, Utterance
 from streamer.errors import InputError
 from streamer.inference import Floats
 from streamer.tables import column_name, read_table
@@ -83,3 +84,11 @@ def load_wave(path: Path) -> Floats:
     samples, rate = read_audio(path)
     wave: Floats = soxr.resample(to_float(samples).mean(axis=1), rate, WIDE_RATE)
     return wave
+
+
+def load_speech(path: Path) -> Floats:
+    """The same, without its silences."""
+    listener = Listener(WIDE_RATE, 1)
+    heard = listener.push(np.pad(load_wave(path), WIDE_RATE // 2)[:, None]) + listener.end()
+    speech = [item.samples for item in heard if isinstance(item, Utterance)]
+    return np.concatenate([np.zeros(0, np.float32), *speech])

@@ -29,7 +29,7 @@ from streamer.training.takes import Studio, record_takes
 from streamer.training.tuning import tune_encoder
 from streamer.training.voices import Recording, label_take
 
-ENCODER_FILE, CELL_FILE = "encoder.onnx", "dialogue.onnx"
+CELL_FILE = "dialogue.onnx"
 _SPLITS = ("train", "dev", "test", "unseen")
 _NOISE_TAKES = 5  # for each channel
 
@@ -76,7 +76,7 @@ class Training:
     def _make_encoder(self, train: list[Clip]) -> Path:
         recipe, data = self.recipe.encoder, self.recipe.data
         if recipe.reuse:
-            return bundle.shipped_folder() / ENCODER_FILE
+            return bundle.shipped_folder() / bundle.ENCODER_FILE
         labels, clips = list(self.recipe.labels), [(c.identity, c.emotion, c.votes) for c in train]
         name = progress.digest(recipe, labels, self.recipe.seed, data.noise, data.rooms, clips)
         path = self.cache / f"encoder-{name}.onnx"
@@ -159,7 +159,7 @@ def write_bundle(
     shipped = (
         out.resolve().parent == bundle.shipped_folder().resolve() and out.name in bundle.SHIPPED
     )
-    target = (out.parent if shipped else out) / ENCODER_FILE
+    target = (out.parent if shipped else out) / bundle.ENCODER_FILE
     if target.resolve() != encoder.resolve():
         shutil.copyfile(encoder, target)
     description = bundle.Description(

@@ -10,12 +10,14 @@ from msgspec import Meta
 
 from streamer.bundle import Polarity
 from streamer.errors import InputError
+from streamer.features.voiceprints import VoiceSpace
 from streamer.tables import read_text
 
 Count = Annotated[int, Meta(ge=1)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 Amount = Annotated[float, Meta(ge=0, le=1e6)]
 Positive = Annotated[float, Meta(gt=0, le=1e6)]
+Seed = Annotated[int, Meta(ge=0, lt=2**31)]
 _MAX_EXTENDS = 8
 
 
@@ -83,12 +85,42 @@ class CalibrationRecipe(_Section, frozen=True):
     caution: Amount = 0.0
 
 
-class Recipe(_Section, frozen=True):
+class SpeakerRecipe(_Section, frozen=True, tag_field="makes", tag="speakers"):
+    data: DataRecipe
+    space: VoiceSpace
+    leave_out: tuple[str, ...] = ()
+    seed: Seed = 0
+    hearings: Positive = 4.0
+    raised: Share = 0.35
+    through_a_channel: Share = 0.4
+    hidden: Count = 512
+    size: Count = 96
+    steps: Count = 2500
+
+
+class TextTuningRecipe(_Section, frozen=True):
+    encoder: str
+    revision: str | None = None
+    epochs: Count = 3
+    batch: Count = 32
+    rate: Positive = 1e-4
+    frozen_layers: Annotated[int, Meta(ge=0)] = 1
+
+
+class WordsRecipe(_Section, frozen=True, tag_field="makes", tag="words"):
+    tuning: TextTuningRecipe
+    comments: str
+    comments_an_epoch: Count = 4000
+    ordinary: tuple[str, ...] = ()
+    seed: Seed = 0
+
+
+class Recipe(_Section, frozen=True, tag_field="makes", tag="bundle"):
     name: str
     # Each label and its polarity. The first is the one that ordinary speech has.
     labels: Annotated[dict[str, Polarity], Meta(min_length=2)]
     data: DataRecipe
-    seed: Annotated[int, Meta(ge=0, lt=2**31)] = 0
+    seed: Seed = 0
     features: Literal["both", "encoder", "prosody"] = "both"
     encoder: EncoderRecipe = EncoderRecipe()
     projection: ProjectionRecipe = ProjectionRecipe()
@@ -97,13 +129,16 @@ class Recipe(_Section, frozen=True):
     calibration: CalibrationRecipe = CalibrationRecipe()
 
 
-def read_recipe(path: Path, changes: Sequence[str] = ()) -> Recipe:
+AnyRecipe = Recipe | SpeakerRecipe | WordsRecipe
+
+
+def read_recipe(path: Path, changes: Sequence[str] = ()) -> AnyRecipe:
     """`changes` are lines of TOML, such as `cell.steps=200`, that override the file."""
     table = _read_table(path, _MAX_EXTENDS)
     for change in changes:
         table = _merge(table, _parse(change, f"--set {change}"))
     try:
-        return msgspec.convert(table, Recipe)
+        return msgspec.convert({"makes": "bundle"} | table, AnyRecipe)
     except msgspec.ValidationError as error:
         raise InputError(f"{path}: {error}") from None
 

@@ -27,7 +27,7 @@ from streamer.training.backgrounds import draw_tune, load_sounds, make_channels
 from streamer.training.channels import DICE, Channels
 from streamer.training.manifest import Clip, load_wave
 
-_LAYOUT = 1  # part of every cache key: raise it when the same settings give other features
+_LAYOUT = 2  # part of every cache key: raise it when the same settings give other features
 _SILENCE = WIDE_RATE // 2
 _CLIPS_AT_ONCE = 10
 _SNIPPET_SHARE = 0.2

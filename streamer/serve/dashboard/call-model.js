@@ -27,10 +27,11 @@ export class CallModel {
         Object.assign(this, { parties: event.parties, labels: event.labels, state: "live" });
         break;
       case "partial":
-        this.partials.set(event.speaker, event);
+        this.#dropPartials(event.channel);
+        if (this.parties.some(({ speaker }) => speaker === event.speaker)) this.partials.set(event.speaker, event);
         break;
       case "turn":
-        this.partials.delete(event.speaker);
+        this.#dropPartials(event.channel);
         this.latest.set(event.speaker, event);
         this.#remember(this.turns, event);
         // In a long call, the `call_start` may be older than what the server still has.
@@ -66,6 +67,11 @@ export class CallModel {
     const mean = recent.reduce((sum, turn) => sum + turn.sentiment, 0) / (recent.length + 1);
     // In coarse steps, so that calm calls do not keep changing places.
     return Math.max(0, ...alerts) + Math.round(4 * Math.max(0, -mean));
+  }
+
+  /** By channel, since on a mixed line a turn may prove to be someone else's than its partial. */
+  #dropPartials(channel) {
+    for (const [speaker, partial] of this.partials) if (partial.channel === channel) this.partials.delete(speaker);
   }
 
   #remember(list, event) {

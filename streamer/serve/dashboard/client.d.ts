@@ -42,9 +42,10 @@ export type CallEvent = { v: 1; call: string } & (
       rate: number;
       model: string;
       labels: string[];
+      mixed: boolean;
       parties: { channel: number; speaker: string; role: Role; scored: boolean }[];
     }
-  | { type: "speech_start"; seq: number; channel: number; speaker: string; start: number }
+  | { type: "speech_start"; seq: number; channel: number; speaker: string | null; start: number }
   | ({ type: "turn"; seq: number } & Scores)
   | ({ type: "partial" } & Scores)
   | {

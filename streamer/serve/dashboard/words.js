@@ -7,7 +7,8 @@ const MARKS = { neutral: "●", happy: "★", sad: "▼", angry: "▲", fearful:
 export const mark = (emotion) => (Object.hasOwn(MARKS, emotion) ? MARKS[emotion] : emotion ? "■" : "○");
 export const percent = (share) => `${Math.round(100 * share)}%`;
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
-export const who = ({ speaker, role }) => (role ? capital(role) : `Speaker ${speaker}`);
+/** A single letter is the tracker's own name for someone; anything longer came from the user. */
+export const who = ({ speaker, role }) => (speaker.length > 1 ? capital(speaker) : role ? capital(role) : `Speaker ${speaker}`);
 export const unsure = (turn) => turn.confidence !== null && turn.confidence < UNSURE_BELOW;
 
 export function verdict(turn) {
