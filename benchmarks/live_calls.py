@@ -46,6 +46,7 @@ class Load:
                 event = json.loads(message.data)
                 self.counts[event["type"]] += 1
                 if event.get("emotion"):
+                    self.counts["words"] += "words" in event["inputs"]
                     self.delays.append(time.monotonic() - began - event["end"])
             await sending
 
@@ -69,6 +70,7 @@ class Load:
         each = (busy - idle) / calls / 1e6
         print(f"{calls} calls: {ended} ended, {gaps} gaps, {errors} errors")
         print(f"{len(self.delays)} scored turns: p50 {median:.0f} ms, p95 {high:.0f} ms")
+        print(f"{self.counts['words'] / len(self.delays):.0%} of them had words")
         print(f"server: {cores:.2f} cores, {idle / 1e6:.0f} MB idle, {each:.2f} MB more a call")
 
 
@@ -79,8 +81,10 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=30)
     parser.add_argument("--model", default="default")
     parser.add_argument("--roles", default="none")
+    parser.add_argument("--words", action="store_true")
     args = parser.parse_args()
     options = ["--port", "0", "--model", args.model, "--max-calls", str(args.calls)]
+    options += ["--words"] * args.words
     command = [sys.executable, "-m", "streamer", "serve", *options]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:

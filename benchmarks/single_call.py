@@ -1,5 +1,7 @@
 """One call's speed and size: file throughput, the encoder, start-up, and memory over hours.
 
+All of it is for voice alone.
+
     python benchmarks/single_call.py RECORDING [--model open] [--hours 10] [--device pulse]
 
 Linux only. It pins itself, and what it starts, to one core.
@@ -21,7 +23,7 @@ from streamer.audio.files import read_audio
 from streamer.bundle import shipped_folder
 from streamer.inference import open_network
 
-COMMAND = [sys.executable, "-m", "streamer", "--json"]
+COMMAND = [sys.executable, "-m", "streamer", "--json", "--no-words"]
 MB = 1e6
 
 

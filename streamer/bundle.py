@@ -2,20 +2,22 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta
 
-from streamer.dialogue.cell import Step
 from streamer.dialogue.decoder import DecoderSettings
 from streamer.errors import BundleError
 from streamer.features import prosody
 from streamer.features.voice import VoiceMeter
 from streamer.features.voiceprints import EncoderSpeakerModel
 from streamer.inference import Session, open_network
+from streamer.words.reader import Reader
 
 FORMAT = 1
 DESCRIPTION = "bundle.json"
@@ -30,7 +32,7 @@ class File(msgspec.Struct, frozen=True):
     sha256: str
 
 
-class Description(msgspec.Struct, frozen=True):
+class Description(msgspec.Struct, frozen=True, omit_defaults=True):
     format: int
     name: str
     labels: list[str]
@@ -39,6 +41,19 @@ class Description(msgspec.Struct, frozen=True):
     decoder: DecoderSettings
     encoder: File
     cell: File
+    words: File | None = None  # the text encoder, if the cell takes words
+    weights: File | None = None  # the cell's, to train on from
+    backward: File | None = None  # a cell that runs from the end of the call
+    review: File | None = None  # reads the whole call's states: the bundle looks ahead
+
+    def verdict(self, chances: Mapping[str, float], emotion: str) -> dict[str, Any]:
+        """A turn's fields for these probabilities and this label."""
+        return {
+            "emotion": emotion,
+            "confidence": round(chances[emotion], 4),
+            "sentiment": round(sum(self.polarity[label] * p for label, p in chances.items()), 4),
+            "probabilities": {label: round(chance, 4) for label, chance in chances.items()},
+        }
 
 
 class _Version(msgspec.Struct):
@@ -52,6 +67,13 @@ class Bundle:
     description: Description
     meter: VoiceMeter
     cell: Session
+    reader: Reader | None
+    backward: Session | None
+    review: Session | None
+    folder: Path
+
+    def locate(self, file: File) -> Path:
+        return _locate(self.folder, file)
 
 
 def shipped_folder() -> Path:
@@ -67,7 +89,12 @@ def load_bundle(model: str | Path) -> Bundle:
         description = _read_description(folder)
         encoder, cell = _open(folder, description.encoder), _open(folder, description.cell)
         _check_parts(description, encoder, cell)
-        return Bundle(description, VoiceMeter(encoder, prosody=description.prosody), cell)
+        meter = VoiceMeter(encoder, prosody=description.prosody)
+        reader = description.words and Reader(partial(_open, folder, description.words))
+        backward, review = (
+            f and _open(folder, f) for f in (description.backward, description.review)
+        )
+        return Bundle(description, meter, cell, reader, backward, review, folder)
     except BundleError as error:
         raise BundleError(f"model {str(model)!r}: {error}") from None
 
@@ -94,27 +121,28 @@ def _read_description(folder: Path) -> Description:
         raise BundleError(f"{DESCRIPTION} is not valid: {error}") from None
 
 
-def _open(folder: Path, file: File) -> Session:
+def _locate(folder: Path, file: File) -> Path:
     places = (folder / file.path, shipped_folder() / file.path)
     path = next((place for place in places if place.is_file()), None)
     if path is None:
         raise BundleError(f"{file.path} is missing")
+    with path.open("rb") as opened:
+        if hashlib.file_digest(opened, "sha256").hexdigest() != file.sha256:
+            raise BundleError(f"{file.path} is damaged, or is not the file that it was made with")
+    return path
+
+
+def _open(folder: Path, file: File) -> Session:
+    path = _locate(folder, file)
     try:
-        with path.open("rb") as opened:
-            if hashlib.file_digest(opened, "sha256").hexdigest() != file.sha256:
-                raise BundleError(
-                    f"{file.path} is damaged, or is not the file that it was made with"
-                )
         return open_network(str(path))
-    except BundleError:
-        raise
     except Exception as error:  # onnxruntime's errors share no narrower base
         raise BundleError(f"{file.path} cannot be loaded: {str(error).splitlines()[0]}") from None
 
 
 def _check_parts(description: Description, encoder: Session, cell: Session) -> None:
     labels = json.loads(cell.get_modelmeta().custom_metadata_map.get("labels", "null"))
-    if labels != description.labels or len(cell.get_outputs()) != len(Step._fields):
+    if labels != description.labels:
         raise BundleError(f"its labels are {description.labels}, but its cell has {labels}")
     if set(description.polarity) != set(labels):
         raise BundleError("its polarity must have one entry for each of its labels")

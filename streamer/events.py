@@ -19,7 +19,7 @@ class _Numbered(_Event, frozen=True, kw_only=True):
 
 
 class Party(msgspec.Struct, frozen=True):
-    channel: int
+    channel: int | None
     speaker: str
     role: str | None
     scored: bool
@@ -71,11 +71,12 @@ class Summary(msgspec.Struct, frozen=True):
 class CallStart(_Numbered, frozen=True, kw_only=True, tag="call_start"):
     """A call's first event. On a `mixed` line, further parties join with their first turn."""
 
-    rate: int
+    rate: int | None  # null for a chat
     parties: list[Party]
     model: str
     labels: list[str]
     mixed: bool = False
+    metadata: dict[str, str] = {}
 
 
 class SpeechStart(_Numbered, frozen=True, kw_only=True, tag="speech_start"):
@@ -88,11 +89,12 @@ class SpeechStart(_Numbered, frozen=True, kw_only=True, tag="speech_start"):
 
 class _Utterance(_Event, frozen=True, kw_only=True):
     turn: int
-    channel: int
+    channel: int | None  # null, like the times, if the turn came as text
     speaker: str
     role: str | None
-    start: float
-    end: float
+    start: float | None
+    end: float | None
+    inputs: list[Literal["voice", "words"]] = []
     emotion: str | None = None
     confidence: float | None = None
     shift: bool | None = None
@@ -117,7 +119,7 @@ class Alert(_Numbered, frozen=True, kw_only=True, tag="alert"):
     """A rule has begun or ceased to hold. `turns` caused that; `speaker` is null for the call."""
 
     rule: str
-    kind: Literal["emotion", "silence", "overlap"]
+    kind: Literal["emotion", "silence", "overlap", "phrase"]
     state: Literal["raised", "cleared"]
     time: float
     speaker: str | None

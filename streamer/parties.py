@@ -35,7 +35,7 @@ def parse_roles(roles: str | Roles) -> list[str | None]:
     return [name if name in ROLES else None for name in names]
 
 
-def make_party(channel: int, name: str, role: str | None, score_agents: bool) -> Party:
+def make_party(channel: int | None, name: str, role: str | None, score_agents: bool) -> Party:
     return Party(channel, name, role, score_agents or role != "agent")
 
 
@@ -113,15 +113,16 @@ class MixedLine:
         trace = self._model.trace(utterance.samples, utterance.rate)
         pause_s, seconds = utterance.start - self._last_end, utterance.end - utterance.start
         if share := self._find_change(trace, seconds, pause_s):
+            nothing = utterance.samples[:0]
             at, sample = (
                 round(utterance.end - share * seconds, 3),
                 -round(share * seconds * utterance.rate),
             )
             yield from self.attribute(
-                replace(utterance, end=at, samples=utterance.samples[:sample])
+                replace(utterance, end=at, samples=utterance.samples[:sample], after=nothing)
             )
             yield from self.attribute(
-                replace(utterance, start=at, samples=utterance.samples[sample:])
+                replace(utterance, start=at, samples=utterance.samples[sample:], before=nothing)
             )
             return
         slot, roster = self._roster.after(unit(trace.steps.sum(axis=0)), seconds, pause_s)

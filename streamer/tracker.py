@@ -1,5 +1,6 @@
 """The Python entry point: load a model once, then open any number of calls on it."""
 
+import logging
 import uuid
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -13,12 +14,18 @@ from streamer.audio.frames import PHONE_RATE, WIDE_RATE, check_format
 from streamer.audio.listener import Listener
 from streamer.bundle import load_bundle, load_speaker_model
 from streamer.call import Call
+from streamer.chat import Chat
+from streamer.conversation import Policy
 from streamer.dialogue.roster import MAX_SPEAKERS
 from streamer.dialogue.rules import make_rules
 from streamer.enrolment import enrol
-from streamer.errors import InputError
+from streamer.errors import InputError, NetworkError
 from streamer.features.voiceprints import FilterBankSpeakerModel, SpeakerModel
 from streamer.parties import MixedLine, OwnChannels, Roles, Seating, parse_roles
+from streamer.words.whisper import Whisper
+from streamer.words.whisper_files import prepare_whisper
+
+log = logging.getLogger(__name__)
 
 
 class Tracker:
@@ -32,17 +39,24 @@ class Tracker:
         alerts: Sequence[Mapping[str, Any]] | None = None,
         enroll: Mapping[str, str | Path] | None = None,
         speaker_model: str | Path | None = None,
+        words: bool | str | Path = False,
+        mask: bool = True,
     ) -> None:
         """`model` is `default`, `open`, or a folder. `alerts` replaces the default rules.
 
-        `enroll` maps `NAME` or `NAME:ROLE` to a sample of that voice.
+        `enroll` maps `NAME` or `NAME:ROLE` to a sample of that voice. `words` turns transcripts
+        on, and may name a Whisper size or folder. `mask` hides numbers in all text.
         """
         self.bundle = load_bundle(model)
         self.score_agents = score_agents
-        self.rules = make_rules(alerts, self.bundle.description.labels, score_agents)
+        rules = make_rules(alerts, self.bundle.description.labels, score_agents)
+        self._policy = Policy(self.bundle, rules, mask)
         if speaker_model:
             self._speaker_model = FilterBankSpeakerModel(Path(speaker_model))
         self._known = enrol(self._speaker_model, enroll) if enroll else []
+        self._whisper = _load_whisper("base" if words is True else words) if words else None
+        if self._whisper and self.bundle.reader:
+            self.bundle.reader.load()
 
     def open_call(
         self,
@@ -52,16 +66,27 @@ class Tracker:
         call: str | None = None,
         roles: str | Roles = (),
         speakers: int | None = None,
+        metadata: Mapping[str, str] | None = None,
     ) -> Call:
         """Each of several channels is one party; a single one may carry several `speakers`.
 
         `roles` has `customer`, `agent` or None for each channel, or in order of first speech.
         """
-        name = uuid.uuid4().hex[:12] if call is None else call
         check_format(rate, channels)
         seating = self._seat(channels, parse_roles(roles), speakers)
         listener = Listener(rate, channels, seating.mixed)
-        return Call(self.bundle, name, listener, seating, self.rules)
+        return Call(self._policy, _name(call), metadata or {}, listener, seating, self._whisper)
+
+    def open_chat(
+        self,
+        *,
+        call: str | None = None,
+        roles: str | Roles = (),
+        metadata: Mapping[str, str] | None = None,
+    ) -> Chat:
+        """For turns that come as text. `roles` go to the speakers in order of their first turn."""
+        parsed = parse_roles(roles)
+        return Chat(self._policy, _name(call), metadata or {}, parsed, self.score_agents)
 
     def warm_up(self) -> None:
         """Do now the loading that the first calls would otherwise wait for."""
@@ -89,3 +114,15 @@ class Tracker:
         if alone and not self._known:
             return OwnChannels(1, roles, self.score_agents)
         return MixedLine(self._speaker_model, speakers, roles, self._known, self.score_agents)
+
+
+def _name(call: str | None) -> str:
+    return uuid.uuid4().hex[:12] if call is None else call
+
+
+def _load_whisper(name: str | Path) -> Whisper | None:
+    try:
+        return Whisper(prepare_whisper(name))
+    except NetworkError as error:
+        log.warning("%s; going on with voice alone", error)
+        return None

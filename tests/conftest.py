@@ -13,6 +13,7 @@ from streamer import Tracker
 from streamer.serve.server import serving
 from streamer.serve.settings import Settings
 
+os.environ["ERC_WORDS"] = "0"  # commands hear voice alone, unless a test asks for words
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60)
 hypothesis.settings.load_profile("seeded")
 

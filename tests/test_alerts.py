@@ -17,9 +17,15 @@ PARTIES = [Party(0, "A", "customer", True), Party(1, "B", "agent", False)]
 ANGER = {"name": "anger", "kind": "emotion", "emotions": ["angry"], "seconds": 4, "window": 10}
 
 
+def joined(keeper, parties=PARTIES):
+    for party in parties:
+        keeper.join(party)
+    return keeper
+
+
 def watch(rules, story, seconds=2.0):
     """One speaker's turns, a letter each, and the changes as (turn, state, causes)."""
-    alerts, changes = Alerts(make_rules(rules, LABELS, False), PARTIES), []
+    alerts, changes = joined(Alerts(make_rules(rules, LABELS, False))), []
     for number, letter in enumerate(story, 1):
         label = next(label for label in LABELS if label[0] == letter)
         turn = make_turn(number, "A", 3 * number, 3 * number + seconds, label)
@@ -47,13 +53,13 @@ def test_a_cleared_alert_rests_for_its_cool_down():
 
 
 def test_rules_use_the_probabilities_and_not_the_decoded_label():
-    alerts = Alerts(make_rules([ANGER], LABELS, False), PARTIES)
+    alerts = joined(Alerts(make_rules([ANGER], LABELS, False)))
     (change,) = alerts.on_turn(make_turn(1, "A", 0, 5, "angry", emotion="neutral"), [])
     assert (change.kind, change.speaker, change.role) == ("emotion", "A", "customer")
 
 
 def test_a_rule_for_one_role_leaves_others_alone():
-    alerts = Alerts(make_rules([ANGER | {"role": "agent"}], LABELS, True), PARTIES)
+    alerts = joined(Alerts(make_rules([ANGER | {"role": "agent"}], LABELS, True)))
     assert alerts.on_turn(make_turn(1, "A", 0, 5, "angry"), []) == []
 
 
@@ -128,7 +134,7 @@ def test_rules_come_from_the_settings_file_and_a_bad_one_stops_the_start(tmp_pat
 
 
 def test_a_summary_worked_by_hand():
-    totals = Totals(PARTIES)
+    totals = joined(Totals())
     for number, turn in enumerate(
         [
             ("B", 3, 3.5, None),
@@ -169,7 +175,7 @@ def test_silence_is_the_time_in_which_nobody_speaks(channels):
         for pause, seconds in steps:
             spans.append((end := end + pause + seconds, end - seconds, speaker))
             spoken |= set(range(end - seconds, end))
-    totals = Totals([Party(0, speaker, None, False) for speaker in "ABCD"])
+    totals = joined(Totals(), [Party(0, speaker, None, False) for speaker in "ABCD"])
     for number, (end, start, speaker) in enumerate(sorted(spans)):
         totals.add(make_turn(number, speaker, start, end, None))
     assert totals.summary(200).silence == 200 - len(spoken)

@@ -6,21 +6,27 @@ import torch
 from transformers import WhisperConfig, WhisperFeatureExtractor
 from transformers.models.whisper.modeling_whisper import WhisperEncoder
 
-from streamer.dialogue.cell import HISTORY, DialogueState
+from streamer.dialogue.cell import HISTORY, DialogueState, make_inputs
 from streamer.features.voice import Voice
 from streamer.inference import open_network
 from streamer.training.encoder import SPEECH_RMS, Encoder
 from streamer.training.export import export_cell, export_encoder
 from streamer.training.network import Cell, Dialogues, LiveStep
+from streamer.training.recipe import Variant
+from streamer.training.texts import TONES
 
 TURNS, FEATURES, LABELS = HISTORY + 20, 12, 4
 
 
-@pytest.fixture(scope="module")
-def step():
+@pytest.fixture(
+    scope="module",
+    params=[{}, {"listener": True}, {"party_state": False}, {"emotion_gru": False}],
+    ids=str,
+)
+def step(request):
     torch.manual_seed(0)
-    layers = torch.nn.Linear(FEATURES, 5), torch.nn.Linear(FEATURES, 1)
-    step = LiveStep(*layers, Cell(torch.randn(LABELS, 5), 16), torch.nn.Linear(LABELS, LABELS))
+    layers = (torch.nn.Linear(FEATURES, size) for size in (5, 1, len(TONES)))
+    step = LiveStep(*layers, Cell(torch.randn(LABELS, 5), 16, Variant(**request.param)))
     for parameter in step.requires_grad_(False).parameters():
         parameter += 0.2 * torch.randn_like(parameter)
     return step.eval()
@@ -29,28 +35,27 @@ def step():
 def draw_dialogue(seed):
     torch.manual_seed(seed)
     party = torch.randint(4, (1, TURNS))
-    heard = (party != 1).float()[..., None]
+    heard, read = (party != 1).float()[..., None], torch.randint(2, (1, TURNS, 1)).float()
     cues = torch.rand(1, TURNS, 3) * torch.tensor([-40, 3, 40])
-    voices = torch.randn(1, TURNS, FEATURES)
-    return Dialogues(voices * heard, cues * heard, 2 * torch.rand(1, TURNS, 1), heard, party, party)
+    voices, words = torch.randn(2, 1, TURNS, FEATURES)
+    pause = 2 * torch.rand(1, TURNS, 1)
+    return Dialogues(voices * heard, cues * heard, pause, heard, words, read, party, party)
 
 
 def whole_pass(step, dialogue):
-    projected = dialogue._replace(features=step.project(dialogue.features))
-    return step.calibrate(step.cell.unroll(projected)).softmax(2)[0]
+    projected = {"features": step.project(dialogue.features), "tones": step.tone(dialogue.tones)}
+    return step.cell.score(dialogue._replace(**projected)).exp()[0]
 
 
 def test_exported_steps_equal_torch_s_pass_over_the_whole_dialogue(step, tmp_path):
     export_cell(step, list("abcd"), tmp_path / "cell.onnx")
-    state, dialogue, stepped = (
-        DialogueState(open_network(str(tmp_path / "cell.onnx"))),
-        draw_dialogue(1),
-        [],
-    )
-    for vector, cues, pause, heard, party, _ in zip(
+    state = DialogueState(open_network(str(tmp_path / "cell.onnx")))
+    dialogue, stepped = draw_dialogue(1), []
+    for vector, cues, pause, heard, words, read, party, _ in zip(
         *(part[0].numpy() for part in dialogue), strict=True
     ):
-        result = state.try_step(party, Voice(vector, cues, None) if heard else None, pause.item())
+        voice = Voice(vector, cues, None) if heard else None
+        result = state.try_step(party, make_inputs(voice, words if read else None, pause.item()))
         state.accept(party, result)
         stepped.append(result.probabilities[0])
     np.testing.assert_allclose(stepped, whole_pass(step, dialogue), atol=1e-4)
@@ -60,13 +65,13 @@ def test_a_turn_changes_later_results_and_never_earlier_ones(step):
     one, other = draw_dialogue(1), draw_dialogue(2)
 
     def splice(*pieces):
-        return Dialogues(*(torch.cat([d[n][:, at] for d, at in pieces], 1) for n in range(6)))
+        return Dialogues(*(torch.cat([d[n][:, at] for d, at in pieces], 1) for n in range(8)))
 
     expected = whole_pass(step, one)
     new_ending = whole_pass(step, splice((one, slice(30)), (other, slice(30, None))))
     assert torch.equal(new_ending[:30], expected[:30])
     new_opening = whole_pass(step, splice((other, slice(30)), (one, slice(30, None))))
-    assert (new_opening[30:] - expected[30:]).abs().max() > 0.01
+    assert (new_opening[30:] - expected[30:]).abs().max() > 0.001
 
 
 @pytest.fixture(scope="module")

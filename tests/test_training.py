@@ -88,6 +88,7 @@ def test_a_trained_bundle_stands_alone_and_knows_new_speakers(corpus, toy, tmp_p
     assert {path.name for path in moved.iterdir()} == {
         "bundle.json",
         "dialogue.onnx",
+        "dialogue.safetensors",
         "encoder.onnx",
     }
     options = (

@@ -14,6 +14,7 @@ from streamer.inference import Floats
 BLOCK_S = 2.0  # the most audio that is framed at a time
 _TICK = 32  # frames
 _LEAD_IN = 2  # frames before the speech that its features also see: the detector starts late
+_MARGIN = 7  # frames
 _ECHO_REACH = round(echo.MAX_DELAY_S / FRAME_S)
 _BLOCK_FRAMES = round(BLOCK_S / FRAME_S) + 16  # the resampler delivers in bursts
 _KEPT_FRAMES = MAX_SPEECH + CLOSING_PAUSE + _ECHO_REACH + _BLOCK_FRAMES
@@ -32,6 +33,8 @@ class Utterance:
     end: float
     samples: Floats
     rate: int
+    before: Floats  # a little of the pauses on each side, where soft sounds of words lie
+    after: Floats
 
 
 @dataclass(frozen=True, slots=True)
@@ -164,7 +167,14 @@ class Listener:
     def _utterance(self, channel: int, span: Closed) -> Utterance:
         samples = self._samples(channel, span.start - _LEAD_IN, span.end)
         start, end = self._time(span.start), self._time(span.end)
-        return Utterance(channel, start, end, samples, self.framer.rate)
+        earlier = (other.end for own, other in self._published if own == channel and other != span)
+        first = max((span.start - _MARGIN, *earlier))
+        before = self._samples(channel, first, span.start - _LEAD_IN)
+        last = (
+            span.end if self._segmenters[channel].start else min(self._frames, span.end + _MARGIN)
+        )
+        after = self._samples(channel, span.end, last)
+        return Utterance(channel, start, end, samples, self.framer.rate, before, after)
 
     def _samples(self, channel: int, start: int, end: int) -> Floats:
         return self._kept[np.arange(max(start, 0), end) % _KEPT_FRAMES, channel].reshape(-1)

@@ -6,14 +6,17 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
 
 from streamer.audio.files import AudioFile
 from streamer.audio.listener import BLOCK_S
+from streamer.chat import Chat
 from streamer.cli import INTERRUPTED
+from streamer.cli.chats import is_chat, play_chats
 from streamer.cli.display import print_events, printable, report
 from streamer.cli.sources import name_calls
-from streamer.errors import AudioError, InputError
+from streamer.errors import AudioError, InputError, StreamerError
 from streamer.events import Event
 from streamer.serve.report import write_report
 from streamer.serve.settings import Settings
@@ -31,22 +34,40 @@ def process(
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: sys.exit(INTERRUPTED) if stop.is_set() else stop.set())
-    failed: list[Path] = []
+    failed: list[StreamerError] = []
     kept: list[Event] = []
+
+    names = name_calls(paths)
+    taken = {name for path, name in zip(paths, names, strict=True) if not is_chat(path)}
+
+    def complain(error: StreamerError) -> None:
+        report(error)
+        failed.append(error)
+
+    def open_chat(name: str) -> Chat:
+        if name in taken:
+            raise InputError(f"the call {name!r} is in another file too")
+        chat = tracker.open_chat(call=name, roles=settings.roles)
+        taken.add(name)
+        return chat
 
     def results() -> Iterator[list[Event]]:
         with _progress(len(paths), as_json) as show_progress:
-            for index, (path, name) in enumerate(zip(paths, name_calls(paths), strict=True)):
+            for index, (path, name) in enumerate(zip(paths, names, strict=True)):
+                played = (
+                    takewhile(lambda _: not stop.is_set(), play_chats(path, open_chat, complain))
+                    if is_chat(path)
+                    else _hear(path, name, tracker, settings, stop)
+                )
                 try:
-                    for events, share in _hear(path, name, tracker, settings, stop):
+                    for events, share in played:
                         print_events(events, as_json)
                         record(events)
                         show_progress(path, index + share)
                         kept.extend(events if page else ())
                         yield events
-                except AudioError as error:
-                    report(error)
-                    failed.append(path)
+                except (AudioError, InputError) as error:
+                    complain(error)
                 if stop.is_set():
                     return
 

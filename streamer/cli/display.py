@@ -25,13 +25,13 @@ def report(error: object) -> None:
     print(f"erc-stream: {printable(error)}", file=sys.stderr, flush=True)
 
 
-def clock(seconds: float) -> str:
-    minutes, tenths = divmod(round(seconds * 10), 600)
+def clock(seconds: float | None) -> str:
+    minutes, tenths = divmod(round((seconds or 0) * 10), 600)
     return f"{minutes}:{tenths / 10:04.1f}"
 
 
 def who(speaker: str, role: str | None) -> str:
-    return printable(f"{speaker} ({role})" if role else speaker)
+    return printable(f"{speaker} ({role})" if role and role != speaker.lower() else speaker)
 
 
 def verdict(turn: Turn) -> str:
@@ -62,9 +62,14 @@ def _describe(event: Event) -> list[str]:
         case CallStart():
             return [click.style(printable(event.call), bold=True)]
         case Turn():
-            span = f"{clock(event.start):>8} - {clock(event.end):<8}"
-            sound = click.style(verdict(event), fg=COLOURS.get(event.emotion or ""))
-            return [f"{span} {who(event.speaker, event.role):<13} {sound}"]
+            span = (
+                f"{clock(event.start):>8} - {clock(event.end):<8}"
+                if event.end
+                else f"{event.turn:>5}"
+            )
+            sound = click.style(f"{verdict(event):<23}", fg=COLOURS.get(event.emotion or ""))
+            words = printable(event.text or "")
+            return [f"{span} {who(event.speaker, event.role):<13} {sound} {words}".rstrip()]
         case Gap(lost="audio"):
             return [f"  {event.seconds} s of audio were lost"]
         case Gap():

@@ -35,7 +35,7 @@ class LiveView:
         self._source, self._url, self._dashboard = source, url, dashboard
         self._alerts: dict[tuple[str, str | None], Alert] = {}
         self._rows: dict[str, _Row] = {}
-        self._channels: dict[int, _Channel] = defaultdict(_Channel)
+        self._channels: dict[int | None, _Channel] = defaultdict(_Channel)
         self._recent: deque[Turn] = deque(maxlen=10)
         self._lost_s = 0.0
 
@@ -71,18 +71,21 @@ class LiveView:
             metered.add(row.party.channel)
             speaking = channel.speaking and channel.level_db > channel.peak_db - _SPEAKING_WITHIN_DB
             speakers.add_row(
-                who(row.party.speaker, row.party.role),
+                Text(who(row.party.speaker, row.party.role)),
                 _meter(channel.level_db),
                 "speaking" if speaking else " " * len("speaking"),
                 _verdict(turns[-1]) if turns else "",
                 Text.assemble(*(_bar(turn) for turn in turns)),
             )
-        recent = _table("Time", "Speaker", "Emotion", "Pitch")
+        recent = _table("Time", "Speaker", "Emotion", "Pitch", "Words")
         for turn in [*self._recent]:
             pitch = (
                 f"{turn.prosody.pitch_hz:.0f} Hz" if turn.prosody and turn.prosody.pitch_hz else ""
             )
-            recent.add_row(clock(turn.start), who(turn.speaker, turn.role), _verdict(turn), pitch)
+            words = Text(printable(turn.text or ""), no_wrap=True)
+            recent.add_row(
+                clock(turn.start), Text(who(turn.speaker, turn.role)), _verdict(turn), pitch, words
+            )
         return Group(
             Text(f"Listening to {printable(self._source)}", "bold"),
             Text(f"Dashboard: {self._dashboard}\nEvents: {self._url}\nCtrl-C to finish\n", "dim"),

@@ -15,6 +15,7 @@ from streamer.parties import parse_roles
 from streamer.serve.settings import Settings
 from streamer.tables import read_text
 from streamer.tracker import Tracker
+from streamer.words.whisper_files import REVISIONS
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 FILE = click.Path(path_type=Path)
@@ -28,6 +29,8 @@ def setting(name: str, meaning: str, **details: Any) -> Decorator:
     if default := getattr(Settings, name, None):
         details["default"] = default
     flag = f"--{name.replace('_', '-')}"
+    if isinstance(details.get("default"), bool):
+        flag += f"/--no-{flag[2:]}"
     return click.option(
         flag, help=meaning, envvar=f"ERC_{name.upper()}", show_default=True, **details
     )
@@ -42,6 +45,14 @@ def group(*options: Decorator) -> Decorator:
     return apply
 
 
+def words(*, default: bool) -> Decorator:
+    return group(
+        setting("words", "Transcribe each turn, and score its words too.", default=default),
+        setting("whisper", f"{', '.join(REVISIONS)}, or a folder.", default="base", metavar="NAME"),
+        setting("keep_numbers", "Do not mask card, account and phone numbers.", is_flag=True),
+    )
+
+
 def make_settings(values: dict[str, Any]) -> Settings:
     names = {field.name for field in fields(Settings)}
     try:
@@ -53,8 +64,13 @@ def make_settings(values: dict[str, Any]) -> Settings:
 def make_tracker(values: dict[str, Any]) -> Tracker:
     alerts = click.get_current_context().meta.get("alerts")
     try:
-        names = ("score_agents", "enroll", "speaker_model")
-        return Tracker(values["model"], alerts=alerts, **{name: values[name] for name in names})
+        return Tracker(
+            values["model"],
+            alerts=alerts,
+            words=values["words"] and values["whisper"],
+            mask=not values["keep_numbers"],
+            **{name: values[name] for name in ("score_agents", "enroll", "speaker_model")},
+        )
     except RuleError as error:
         raise click.UsageError(str(error)) from None
 

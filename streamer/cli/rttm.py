@@ -18,10 +18,12 @@ def rttm_writer(path: Path | None) -> Iterator[Callable[[Iterable[Event]], None]
     except OSError as error:
         raise InputError(f"{path}: {str(error.strerror).lower()}") from None
     with file:
-        yield lambda events: file.writelines(_line(e) for e in events if isinstance(e, Turn))
+        yield lambda events: file.writelines(map(_line, events))
 
 
-def _line(turn: Turn) -> str:
+def _line(turn: Event) -> str:
+    if not isinstance(turn, Turn) or turn.channel is None or turn.start is None or not turn.end:
+        return ""
     call, speaker = ("_".join(name.split()) or "_" for name in (turn.call, turn.speaker))
     span = f"{turn.start:.3f} {turn.end - turn.start:.3f}"
     return f"SPEAKER {call} {turn.channel + 1} {span} <NA> <NA> {speaker} <NA> <NA>\n"

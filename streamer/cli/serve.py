@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 @click.command()
 @options.as_json
 @options.scoring
+@options.words(default=False)
 @options.outlets
 @options.limits
 @options.config

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from streamer.call import MAX_ID_LENGTH
+from streamer.conversation import MAX_ID_LENGTH
 from streamer.inference import Floats
 from streamer.parties import parse_roles
 

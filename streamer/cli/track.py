@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from streamer.cli import options
+from streamer.cli.chats import is_chat
 from streamer.cli.rttm import rttm_writer
 from streamer.cli.sources import check_source
 
@@ -36,6 +37,7 @@ Other commands, each with its own --help:
 @click.option("--rttm", type=options.FILE, metavar="OUT.rttm", help="Write who spoke when.")
 @options.as_json
 @options.scoring
+@options.words(default=True)
 @options.outlets
 @options.config
 @click.version_option(package_name="erc-stream")
@@ -50,13 +52,18 @@ def command(
     rttm: Path | None,
     **values: Any,
 ) -> int:
-    """Tell how each speaker sounds, turn by turn. Each file is one call.
+    """Tell how each speaker sounds, turn by turn. Each audio file is one call.
+
+    A .jsonl or .csv file holds chats: a row for each turn, with call, speaker and text.
 
     With --mic or --realtime, events and a dashboard are also served.
     """
     check_source(files, mic, device, channels)
     if rttm and rttm.suffix.lower() != ".rttm" and rttm.is_file():
         raise click.UsageError(f"--rttm takes the name of its output, and would overwrite {rttm}")
+    if realtime and any(map(is_chat, files)):
+        raise click.UsageError("a chat has no pace of its own; leave out --realtime")
+    values["words"] &= mic or not all(map(is_chat, files))
     if mic and (values["speakers"] or values["enroll"]):
         channels = channels or 1
     if mic or realtime:

@@ -1,6 +1,7 @@
 """Watch a call for its alert rules. They count seconds of speech, and use the probabilities."""
 
 import math
+import re
 from collections import deque
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
@@ -9,14 +10,15 @@ from streamer.dialogue.rules import (
     EmotionRule,
     FallRule,
     OverlapRule,
+    PhraseRule,
     Rule,
     SilenceRule,
     SpeakerRule,
 )
-from streamer.dialogue.summary import Overlap, RecentSpeech, length, mean_sentiment
-from streamer.events import Party, Turn
+from streamer.dialogue.summary import Overlap, RecentSpeech, Timed, length, mean_sentiment
+from streamer.events import Party
 
-Kind = Literal["emotion", "silence", "overlap"]
+Kind = Literal["emotion", "silence", "overlap", "phrase"]
 _FALLEN_BELOW = -0.5  # from cheerful to matter-of-fact is no cause for alarm
 
 
@@ -61,7 +63,7 @@ class _SpeakerWatch:
         self._window = RecentSpeech(self._rule.window)
         self._latest = RecentSpeech(self._rule.seconds)
 
-    def on_turn(self, turn: Turn) -> list[Change]:
+    def on_turn(self, turn: Timed) -> list[Change]:
         if not self._latch.raised:
             causes = self._fall(turn) if isinstance(self._rule, FallRule) else self._spell(turn)
             return self._latch.set(bool(causes), turn.end, [each.turn for each in causes])
@@ -76,13 +78,13 @@ class _SpeakerWatch:
             self._window.add(each)
         return self._latch.set(False, turn.end, [each.turn for each in calm])
 
-    def _troubled(self, turn: Turn) -> bool:
+    def _troubled(self, turn: Timed) -> bool:
         rule, chances, sentiment = self._rule, turn.probabilities or {}, turn.sentiment or 0
         if isinstance(rule, EmotionRule):
             return sum(chances[label] for label in set(rule.emotions)) >= rule.threshold
         return sentiment <= (_FALLEN_BELOW if isinstance(rule, FallRule) else rule.threshold)
 
-    def _spell(self, turn: Turn) -> list[Turn]:
+    def _spell(self, turn: Timed) -> list[Timed]:
         """The troubled turns of the window, if they fill enough of it."""
         self._window.add(turn)
         troubled = [each for each in self._window.turns if self._troubled(each)]
@@ -91,7 +93,7 @@ class _SpeakerWatch:
             seconds -= max(0, self._window.seconds - self._rule.window)
         return troubled if seconds >= self._rule.seconds and self._troubled(turn) else []
 
-    def _fall(self, turn: Turn) -> list[Turn]:
+    def _fall(self, turn: Timed) -> list[Timed]:
         """The latest turns, if they lie far below the window that came before them."""
         for earlier in self._latest.add(turn):
             self._window.add(earlier)
@@ -102,12 +104,32 @@ class _SpeakerWatch:
         return [*self._latest.turns] if fallen else []
 
 
+class _PhraseWatch:
+    def __init__(self, rule: PhraseRule, party: Party) -> None:
+        self._rule, self._latch = rule, _Latch(rule, "phrase", party)
+        self._phrases = [_spaced(phrase) for phrase in rule.phrases]
+        self._said_at = 0.0
+
+    def on_turn(self, turn: Timed) -> list[Change]:
+        text = _spaced(turn.text or "")
+        if any(phrase in text for phrase in self._phrases):
+            self._said_at = turn.end
+            return self._latch.set(True, turn.end, [turn.turn])
+        lasting = turn.end - self._said_at < self._rule.seconds
+        return [] if lasting else self._latch.set(False, turn.end, [turn.turn])
+
+
+def _spaced(text: str) -> str:
+    """Whole words in one case, so that punctuation does not matter and "cancel" is no "cancer"."""
+    return " ".join(["", *re.findall(r"[^\W_]+", text.casefold()), ""])
+
+
 class _OverlapWatch:
     def __init__(self, rule: OverlapRule) -> None:
         self._rule, self._latch = rule, _Latch(rule, "overlap")
-        self._recent: deque[tuple[Turn, Overlap]] = deque()
+        self._recent: deque[tuple[Timed, Overlap]] = deque()
 
-    def update(self, time: float, pairs: Sequence[tuple[Turn, Overlap]] = ()) -> list[Change]:
+    def update(self, time: float, pairs: Sequence[tuple[Timed, Overlap]] = ()) -> list[Change]:
         self._recent.extend(pairs)
         while self._recent and self._recent[0][0].end < time - self._rule.window:
             self._recent.popleft()
@@ -119,20 +141,25 @@ class _OverlapWatch:
 
 class Alerts:
     def __init__(self, rules: Sequence[Rule]) -> None:
-        self._rules = [rule for rule in rules if isinstance(rule, SpeakerRule)]
-        self._speakers: dict[str, list[_SpeakerWatch]] = {}
+        self._rules = rules
+        self._speakers: dict[str, list[_SpeakerWatch | _PhraseWatch]] = {}
         self._overlaps = [_OverlapWatch(rule) for rule in rules if isinstance(rule, OverlapRule)]
         self._silences = [(r, _Latch(r, "silence")) for r in rules if isinstance(r, SilenceRule)]
         self._quiet_since, self._last_turn = math.inf, 0  # waiting for a first word is no silence
 
     def join(self, party: Party) -> None:
-        self._speakers[party.speaker] = [
-            _SpeakerWatch(rule, party)
-            for rule in self._rules
-            if party.scored and rule.role in (None, party.role)
-        ]
+        watches = self._speakers[party.speaker] = []
+        for rule in self._rules:
+            if isinstance(rule, SpeakerRule | PhraseRule) and (
+                rule.role == party.role if rule.role else party.scored
+            ):
+                watches.append(
+                    _PhraseWatch(rule, party)
+                    if isinstance(rule, PhraseRule)
+                    else _SpeakerWatch(rule, party)
+                )
 
-    def on_turn(self, turn: Turn, overlaps: Sequence[Overlap]) -> list[Change]:
+    def on_turn(self, turn: Timed, overlaps: Sequence[Overlap]) -> list[Change]:
         self._quiet_since, self._last_turn = turn.end, turn.turn
         pairs = [(turn, overlap) for overlap in overlaps]
         return [

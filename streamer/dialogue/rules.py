@@ -47,8 +47,18 @@ class OverlapRule(_Rule, frozen=True, kw_only=True, tag="overlap"):
     window: Seconds = 30
 
 
+class PhraseRule(_Rule, frozen=True, kw_only=True, tag="phrase"):
+    phrases: Annotated[
+        tuple[Annotated[str, Meta(pattern=r"[^\W_]", max_length=200)], ...],
+        Meta(min_length=1, max_length=1000),
+    ]
+    role: Literal["customer", "agent"] | None = None
+    seconds: Seconds = 30
+    cooldown: Annotated[float, Meta(ge=0, le=86_400)] = 0
+
+
 SpeakerRule = EmotionRule | SentimentRule | FallRule
-Rule = SpeakerRule | SilenceRule | OverlapRule
+Rule = SpeakerRule | SilenceRule | OverlapRule | PhraseRule
 
 DEFAULT_RULES: tuple[Rule, ...] = (
     EmotionRule(name="sustained anger", emotions=("angry",), seconds=4),
@@ -89,6 +99,6 @@ def _problem(rule: Rule, labels: Sequence[str], score_agents: bool) -> str | Non
         return f"emotions: the model has no {min(unknown)!r}, only {', '.join(labels)}"
     if isinstance(rule, _SpeakerRule) and rule.role == "agent" and not score_agents:
         return "role: agents are not scored without --score-agents"
-    if not isinstance(rule, SilenceRule) and rule.seconds > rule.window:
+    if not isinstance(rule, SilenceRule | PhraseRule) and rule.seconds > rule.window:
         return f"seconds: {rule.seconds:g} cannot fit in a window of {rule.window:g}"
     return None

@@ -17,11 +17,20 @@ class Overlap(NamedTuple):
     seconds: float
 
 
-def length(turn: Turn) -> float:
+class Timed:
+    """What totals and alerts need of a turn. One that came as text has times here too."""
+
+    def __init__(self, turn: Turn, start: float, end: float) -> None:
+        self.turn, self.speaker, self.start, self.end = turn.turn, turn.speaker, start, end
+        self.emotion, self.sentiment = turn.emotion, turn.sentiment
+        self.probabilities, self.text = turn.probabilities, turn.text
+
+
+def length(turn: Timed) -> float:
     return turn.end - turn.start
 
 
-def mean_sentiment(turns: Iterable[Turn]) -> float | None:
+def mean_sentiment(turns: Iterable[Timed]) -> float | None:
     """Weighted by length, so that how speech was cut into turns does not matter."""
     scored = [(length(turn), turn.sentiment) for turn in turns if turn.sentiment is not None]
     total = sum(seconds for seconds, _ in scored)
@@ -32,11 +41,11 @@ class RecentSpeech:
     """One speaker's latest turns: just enough of them to fill `seconds`."""
 
     def __init__(self, seconds: float) -> None:
-        self.turns: deque[Turn] = deque()
+        self.turns: deque[Timed] = deque()
         self.seconds = 0.0
         self._wanted = seconds
 
-    def add(self, turn: Turn) -> list[Turn]:
+    def add(self, turn: Timed) -> list[Timed]:
         """Give the turns that no longer fit."""
         self.turns.append(turn)
         self.seconds += length(turn)
@@ -51,11 +60,11 @@ class _Speaker:
     def __init__(self, party: Party) -> None:
         self.party, self.turns, self.talk_time, self.interruptions = party, 0, 0.0, 0
         self._emotions: dict[str, float] = defaultdict(float)
-        self._opening: list[Turn] = []
+        self._opening: list[Timed] = []
         self._closing = RecentSpeech(_EDGE_S)
         self._worst: Moment | None = None
 
-    def add(self, turn: Turn) -> None:
+    def add(self, turn: Timed) -> None:
         if self.talk_time < _EDGE_S:
             self._opening.append(turn)
         self._closing.add(turn)
@@ -86,13 +95,13 @@ class Totals:
         self.turns = 0
         self.lost_s = 0.0
         self._speakers: dict[str, _Speaker] = {}
-        self._recent: deque[Turn] = deque()
+        self._recent: deque[Timed] = deque()
         self._speech_s = self._latest = 0.0
 
     def join(self, party: Party) -> None:
         self._speakers[party.speaker] = _Speaker(party)
 
-    def add(self, turn: Turn) -> list[Overlap]:
+    def add(self, turn: Timed) -> list[Overlap]:
         """Give the earlier turns that this one overlaps. Each pair is met once, at its second."""
         while self._recent and self._recent[0].end < turn.end - _RECENT_S:
             self._recent.popleft()

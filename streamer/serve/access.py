@@ -23,7 +23,7 @@ def sign_token(secret: str, call: str, seconds: float) -> str:
 def check_access(request: web.Request, settings: Settings, right: Right, call: str | None) -> None:
     """Raise the HTTP error that says why this request may not use `right` on `call`."""
     _check_origin(request, settings)
-    if settings.send_token is None and settings.watch_token is None:
+    if not settings.has_tokens:
         _check_local(request, settings)
         return
     secret = settings.send_token if right == "send" else settings.watch_token

@@ -9,7 +9,7 @@ import logging
 import math
 import os
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, nullcontext
 from functools import partial
@@ -17,20 +17,23 @@ from typing import Literal
 
 from streamer.audio.detector import Activity, detect
 from streamer.audio.encodings import Encoding
-from streamer.audio.listener import Lost, Utterance
+from streamer.audio.listener import Heard, Lost, Utterance
 from streamer.call import Call
+from streamer.chat import Chat
+from streamer.conversation import Conversation
 from streamer.errors import InputError
 from streamer.events import Event, SummarySoFar
 from streamer.inference import Floats
 from streamer.serve import metrics
 from streamer.serve.hub import Hub
-from streamer.serve.live_call import Bite, End, LiveCall, Work
+from streamer.serve.live_call import INBOX_S, Bite, End, Held, LiveCall, LiveChat, Work
 
 SHUTDOWN = "the server is shutting down"
 FAULT = "an internal fault ended this call"
 PARTIAL_AFTER_S, PARTIAL_EVERY_S = 1.0, 0.5
-_BUSY_S = 0.1  # a usual delay past which partials are dropped
+_BUSY_S = 0.1  # a usual delay past which partials and words are dropped
 _OVERLOADED_S = 0.25  # and past which new calls are refused
+_WAIT_FOR_WORDS_S = 0.6  # behind the same call's last transcript; behind others, only _BUSY_S
 _DELAY_MEMORY_S = 2.0
 # A rest between batches makes them larger and so cheaper; few calls need hardly any.
 _REST_PER_CALL_S, _MAX_REST_S = 0.0004, 0.07
@@ -41,7 +44,7 @@ log = logging.getLogger(__name__)
 
 class Engine:
     def __init__(self, hub: Hub) -> None:
-        self.calls: dict[str, LiveCall] = {}
+        self.calls: dict[str, LiveCall | LiveChat] = {}
         self._hub = hub
         cores = (
             len(os.sched_getaffinity(0))
@@ -52,6 +55,7 @@ class Engine:
         self._pool = ThreadPoolExecutor(max(2, cores), "score")
         # Recordings and partials share what is left once live turns have half of the threads.
         self._spare = asyncio.Semaphore(max(1, cores // 2))
+        self._transcribers = asyncio.Semaphore(max(1, cores - 1))  # one is left for voices
         self._wake = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
         self._delay_s, self._delay_at = 0.0, 0.0
@@ -65,16 +69,24 @@ class Engine:
             return "full"
         return "overloaded" if self._usual_delay() > _OVERLOADED_S else "ok"
 
-    def open(self, call: Call, encoding: Encoding) -> LiveCall:
-        if call.id in self.calls:
-            raise InputError(f"a call with the id {call.id!r} is already live")
-        live = self.calls[call.id] = LiveCall(call, encoding, self._wake.set)
+    def open(self, call: Call, encoding: Encoding, inbox_s: float = INBOX_S) -> LiveCall:
+        live = LiveCall(call, encoding, self._wake.set, inbox_s)
+        self._hold(live, partial(self._describe, live))
+        return live
+
+    def open_chat(self, chat: Chat) -> LiveChat:
+        live = LiveChat(chat)
+        self._hold(live, partial(self._read, live, chat))
+        return live
+
+    def _hold(self, live: LiveCall | LiveChat, follow: Callable[[], Awaitable[End]]) -> None:
+        assert live.call.id not in self.calls
+        self.calls[live.call.id] = live
         metrics.calls.inc()
-        self._hub.publish(call.start())
-        task = asyncio.create_task(self._describe(live))
+        self._hub.publish(live.call.start())
+        task = asyncio.create_task(self._see_through(live, follow))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
-        return live
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -119,6 +131,8 @@ class Engine:
         """Each call's next bite, and whether to look for a partial in it."""
         batch, recordings = [], 0
         for name, live in list(self.calls.items()):
+            if isinstance(live, LiveChat):
+                continue
             ahead = live.ahead
             if (ahead and recordings == _RECORDINGS_PER_BATCH) or (bite := live.take()) is None:
                 continue
@@ -129,37 +143,48 @@ class Engine:
             batch.append((live, bite, due and self._hub.wants_partials(name)))
         return batch
 
-    async def _describe(self, live: LiveCall) -> None:
-        end = None
+    async def _see_through(self, live: Held, follow: Callable[[], Awaitable[End]]) -> None:
         try:
-            while not end:
-                arrived, work = await live.work.get()
-                self._wake.set()
-                await self._publish(live, work, arrived)
-                end = work.end
+            live.error = (await follow()).error
         except Exception:
             log.exception("the call %r failed", live.call.id)
-            end = End(FAULT)
-        live.abandon()
-        while not live.work.empty():
-            metrics.queue_depth.dec(_utterances(live.work.get_nowait()[1]))
-        live.error = end.error
-        self._hub.publish(live.call.close(end.error))
+            live.error = FAULT
+        self._hub.publish(live.call.close(live.error))
         del self.calls[live.call.id]
         metrics.calls.dec()
         live.finished.set()
 
+    async def _read(self, live: LiveChat, chat: Chat) -> End:
+        while not isinstance(message := await live.inbox.get(), End):
+            try:
+                async with self._spare:
+                    await self._score(partial(chat.say, *message))
+            except InputError as error:
+                return End(str(error))
+            self._summarise(chat)
+            live.room.release()
+        return message
+
+    async def _describe(self, live: LiveCall) -> End:
+        try:
+            while True:
+                arrived, work = await live.work.get()
+                self._wake.set()
+                await self._publish(live, work, arrived)
+                if work.end:
+                    return work.end
+        finally:
+            live.abandon()
+            while not live.work.empty():
+                metrics.queue_depth.dec(_utterances(live.work.get_nowait()[1]))
+
     async def _publish(self, live: LiveCall, work: Work, arrived: float) -> None:
         if utterances := _utterances(work):
-            ahead = live.ahead
             try:
-                async with self._spare if ahead else nullcontext():
-                    await self._score(partial(live.call.describe, work.heard))
+                await self._take_turns(live, work.heard, arrived)
             finally:
                 metrics.queue_depth.dec(utterances)
-            self._hub.publish([SummarySoFar(call=live.call.id, summary=live.call.summary())])
-            if not ahead:
-                self._note_delay(time.monotonic() - arrived)
+            self._summarise(live.call)
         else:
             self._hub.publish(live.call.describe(work.heard))
         for utterance in work.ongoing:
@@ -169,11 +194,43 @@ class Engine:
             async with self._spare:
                 await self._score(partial(live.call.preview, utterance))
 
+    async def _take_turns(self, live: LiveCall, heard: list[Heard], arrived: float) -> None:
+        describe = partial(live.call.describe, heard)
+        if live.ahead:
+            async with self._spare, self._transcribers if live.call.transcribes else nullcontext():
+                await self._score(describe)
+            return
+        if live.call.transcribes and await self._find_transcriber(arrived):
+            try:
+                await self._score(describe)
+            finally:
+                self._transcribers.release()
+        else:
+            metrics.skipped_transcripts.inc(live.call.transcribes)
+            # Time that went on words is no sign of overload: they give way by themselves.
+            began = time.monotonic() if live.call.transcribes else arrived
+            await self._score(partial(describe, transcribe=False))
+            self._note_delay(time.monotonic() - began)
+        metrics.delay.observe(time.monotonic() - arrived)
+
+    async def _find_transcriber(self, arrived: float) -> bool:
+        """Words give way first: a turn that would be late with them goes by its voice alone."""
+        patience_s = arrived + _WAIT_FOR_WORDS_S - time.monotonic()
+        if patience_s <= 0 or self._usual_delay() > _BUSY_S:
+            return False
+        try:
+            await asyncio.wait_for(self._transcribers.acquire(), min(patience_s, _BUSY_S))
+        except TimeoutError:
+            return False
+        return True
+
+    def _summarise(self, call: Conversation) -> None:
+        self._hub.publish([SummarySoFar(call=call.id, summary=call.summary())])
+
     async def _score(self, job: Callable[[], list[Event]]) -> None:
         self._hub.publish(await asyncio.get_running_loop().run_in_executor(self._pool, job))
 
     def _note_delay(self, seconds: float) -> None:
-        metrics.delay.observe(seconds)
         # One call that stalls, and is far behind, must not speak for all.
         self._delay_s = 0.9 * self._usual_delay() + 0.1 * min(seconds, 2 * _OVERLOADED_S)
         self._delay_at = time.monotonic()

@@ -4,7 +4,7 @@ import asyncio
 
 from aiohttp import WSCloseCode, web
 
-from streamer.call import check_call_id
+from streamer.conversation import check_call_id
 from streamer.errors import InputError
 from streamer.serve import metrics
 from streamer.serve.access import check_access

@@ -14,11 +14,15 @@ def export(events: Iterable[str], form: str) -> Iterator[str]:
     if form == "jsonl":
         yield from (f"{event}\n" for event in events)
         return
-    yield "\ufeff" + _row([*_FIELDS, *_PROSODY])  # the mark tells spreadsheets that it is UTF-8
+    yield "\ufeff" + _row(
+        [*_FIELDS, *_PROSODY, "text"]
+    )  # the mark tells spreadsheets that it is UTF-8
     for turn in map(json.loads, events):
         if turn["type"] == "turn":
             prosody = turn["prosody"] or {}
-            yield _row([*(turn[field] for field in _FIELDS), *map(prosody.get, _PROSODY)])
+            yield _row(
+                [*(turn[field] for field in _FIELDS), *map(prosody.get, _PROSODY), turn["text"]]
+            )
 
 
 def _row(cells: list[object]) -> str:

@@ -20,3 +20,6 @@ refused_calls = Counter("erc_refused_calls", "Calls refused", ["reason"], regist
 lost_events = Counter("erc_lost_events", "Events dropped for slow readers", registry=REGISTRY)
 lost_audio = Counter("erc_lost_audio_seconds", "Audio lost before analysis", registry=REGISTRY)
 skipped_partials = Counter("erc_skipped_partials", "Partials dropped under load", registry=REGISTRY)
+skipped_transcripts = Counter(
+    "erc_skipped_transcripts", "Turns scored by voice alone under load", registry=REGISTRY
+)

@@ -34,8 +34,8 @@ _PRIVATE = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 def add_dashboard(app: web.Application, settings: Settings, history: History | None) -> None:
     async def info(request: web.Request) -> web.Response:
         check_access(request, settings, "watch", None)
-        tokens = settings.send_token is not None or settings.watch_token is not None
-        return web.json_response({"history": bool(history), "tokens": tokens}, headers=_PRIVATE)
+        about = {"history": bool(history), "tokens": settings.has_tokens}
+        return web.json_response(about, headers=_PRIVATE)
 
     files = {
         f"/{p.name}": (p.read_bytes(), _TYPES.get(p.suffix, "text/plain"))

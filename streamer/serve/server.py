@@ -14,7 +14,8 @@ from aiohttp.typedefs import Handler
 from streamer.errors import InputError, NetworkError, StreamerError
 from streamer.serve import metrics
 from streamer.serve.access import check_access
-from streamer.serve.audio_route import AudioRoute
+from streamer.serve.admission import Admission
+from streamer.serve.call_routes import CallRoutes
 from streamer.serve.engine import Engine
 from streamer.serve.events_route import EventsRoute
 from streamer.serve.hub import Hub
@@ -74,7 +75,9 @@ def _application(settings: Settings, tracker: Tracker, hub: Hub, engine: Engine)
     app.router.add_get("/healthz", health)
     app.router.add_get("/metrics", prometheus)
     app.router.add_get("/v1/events", EventsRoute(hub, settings).handle)
-    app.router.add_get("/v1/audio", AudioRoute(tracker, hub, engine, settings).handle)
+    calls = CallRoutes(Admission(tracker, engine, settings), hub)
+    app.router.add_get("/v1/audio", calls.audio)
+    app.router.add_get("/v1/text", calls.text)
     return app
 
 

@@ -33,12 +33,17 @@ class Settings:
     retention_days: float | None = None
     roles: str = ""
     speakers: int | None = None
+    metadata: tuple[str, ...] = ("queue", "agent")
     max_calls: int = 250
     max_channels: int = 8
     max_subscribers: int = 1000
     max_frame_bytes: int = 16 << 20
     idle_seconds: float = 120.0
     drain_seconds: float = 20.0
+
+    @property
+    def has_tokens(self) -> bool:
+        return self.send_token is not None or self.watch_token is not None
 
     def __post_init__(self) -> None:
         tokens = [token for token in (self.send_token, self.watch_token) if token is not None]

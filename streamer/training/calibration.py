@@ -50,9 +50,11 @@ def run_trial(cell: Cell, recordings: Sequence[Recording], seed: int) -> Trial:
             pause[at], heard[at], party[at] = recording.gap[row], 1, line.party
             if row == line.item[recording.seconds[line.item].argmax()]:
                 truth[at], shift[at] = int(line.label), line.previous not in (None, line.label)
-    dialogues = Dialogues(*map(torch.from_numpy, (features, cues, pause, heard, party, truth)))
+    dialogues = Dialogues.of_voices(
+        *map(torch.from_numpy, (features, cues, pause, heard, party, truth))
+    )
     with torch.no_grad():
-        return Trial(cell.unroll(dialogues), *map(torch.from_numpy, (party, truth, shift)))
+        return Trial(cell.score(dialogues), *map(torch.from_numpy, (party, truth, shift)))
 
 
 def calibrate(

@@ -77,7 +77,7 @@ class Composer:
 
     def compose(self, rng: np.random.Generator, dialogues: int, turns: int) -> Dialogues:
         parts = zip(*(self._dialogue(rng, turns) for _ in range(dialogues)), strict=True)
-        return Dialogues(*(torch.from_numpy(np.stack(part)) for part in parts))
+        return Dialogues.of_voices(*(torch.from_numpy(np.stack(part)) for part in parts))
 
     def _dialogue(self, rng: np.random.Generator, turns: int) -> tuple[np.ndarray, ...]:
         parties = rng.choice(_PARTIES, p=_PARTY_CHANCES)

@@ -9,7 +9,7 @@ from torch import nn
 from streamer.training import progress
 from streamer.training.composer import Composer
 from streamer.training.network import Cell, Dialogues
-from streamer.training.recipe import CellRecipe
+from streamer.training.recipe import CellRecipe, Variant
 
 _TURNS_A_BATCH = 1000
 # Most of the difficulty is in a speaker's first turns, and long dialogues are slow to unroll.
@@ -20,7 +20,7 @@ _WARM_UP = 0.08
 
 def fit_cell(composer: Composer, recipe: CellRecipe, seed: int, checkpoint: Path) -> Cell:
     torch.manual_seed(seed)
-    cell = Cell(composer.patterns, recipe.width, party_state=recipe.party_state)
+    cell = Cell(composer.patterns, recipe.width, Variant(party_state=recipe.party_state))
     networks = [p for name, p in cell.named_parameters() if not name.startswith("filter.")]
     optimiser = torch.optim.AdamW(
         [
@@ -36,7 +36,7 @@ def fit_cell(composer: Composer, recipe: CellRecipe, seed: int, checkpoint: Path
         rng = np.random.default_rng((seed, step))
         turns = int(rng.choice(_LENGTHS, p=_LENGTH_CHANCES))
         dialogues = composer.compose(rng, min(128, _TURNS_A_BATCH // turns), turns)
-        loss = -(cell.unroll(dialogues).log_softmax(2) * dialogues.targets).sum() / _TURNS_A_BATCH
+        loss = -(cell.score(dialogues) * dialogues.targets).sum() / _TURNS_A_BATCH
         optimiser.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(cell.parameters(), 1.0)

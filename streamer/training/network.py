@@ -1,19 +1,21 @@
-"""DialogueRNN (Majumder et al. 2019), unidirectional, written once as a cell.
-
-Training unrolls the cell over whole dialogues; the live path runs its export, a step a turn.
-"""
+"""The cell of a bundle: DialogueRNN over a turn's voice, its words, or both."""
 
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
-from streamer.dialogue.cell import HISTORY
 from streamer.features.voice import CLARITY, DURATION, LEVEL
 from streamer.training.baseline import BaselineFilter
+from streamer.training.dialogue_rnn import DialogueCell, perceptron
+from streamer.training.recipe import Variant
+from streamer.training.texts import TONES
 
 _MEAN_REACH = 12  # turns: the running mean forgets at this pace
+_TONE_PACE = 0.3  # at which the recent tones follow each new one
 _LEVEL_UNIT_DB = 8.0
+_AGREEMENT = 2.0  # how far words tip the choice among the emotions that the voice shows
 
 
 class Dialogues(NamedTuple):
@@ -23,32 +25,52 @@ class Dialogues(NamedTuple):
     cues: Tensor
     pause: Tensor
     heard: Tensor
+    tones: Tensor
+    read: Tensor
     party: Tensor
     targets: Tensor
 
-
-class Cell(nn.Module):
-    def __init__(self, patterns: Tensor, width: int, *, party_state: bool = True) -> None:
-        super().__init__()
-        labels, size = patterns.shape
-        self.width, self.party_state = width, party_state
-        self.filter = BaselineFilter(patterns)
-        self.doubt = nn.Sequential(nn.Linear(2, 8), nn.Tanh(), nn.Linear(8, size))
-        # The party's GRU, how many turns were heard, their mean, the last one and its scores.
-        self._party_parts = width, 1, size + 1, size + 1, labels, self.filter.state_size
-        self.utterance = nn.Sequential(nn.Linear(4 * size + 2 * labels + 6, width), nn.GELU())
-        self.scene_gru = nn.GRUCell(2 * width, width)
-        self.attention = nn.Linear(width, width, bias=False)
-        self.party_gru = nn.GRUCell(2 * width, width)
-        self.emotion_gru = nn.GRUCell(width, width)
-        self.hidden = nn.Sequential(nn.Linear(2 * width, width), nn.ReLU(), nn.Dropout(0.1))
-        self.classify = nn.Linear(width, labels)
-        for layer in (self.classify, self.doubt[2]):
-            nn.init.zeros_(layer.get_parameter("weight"))
+    @classmethod
+    def of_voices(cls, *parts: Tensor) -> "Dialogues":
+        """From all the parts but those for words."""
+        features, cues, pause, heard, party, targets = parts
+        tones = torch.zeros(*party.shape, len(TONES))
+        return cls(features, cues, pause, heard, tones, 0 * heard, party, targets)
 
     @property
-    def party_size(self) -> int:
-        return sum(self._party_parts)
+    def inputs(self) -> tuple[Tensor, ...]:
+        return self[:-2]
+
+
+class Cell(DialogueCell):
+    def __init__(self, patterns: Tensor, width: int, variant: Variant) -> None:
+        super().__init__(width, variant)
+        labels, size = patterns.shape
+        self.filter = BaselineFilter(patterns)
+        self.doubt = nn.Sequential(nn.Linear(2, 8), nn.Tanh(), nn.Linear(8, size))
+        # The party's GRU and their recent tones; how many turns were heard, their mean, the last
+        # one and its scores.
+        voice_parts = 1, size + 1, size + 1, labels, self.filter.state_size
+        self._party_parts = width, len(TONES), *voice_parts
+        self.party_size = sum(self._party_parts)
+        self.utterance = nn.Sequential(nn.Linear(4 * size + 2 * labels + 6, width), nn.GELU())
+        self.hidden = nn.Sequential(nn.Linear(2 * width, width), nn.ReLU(), nn.Dropout(0.1))
+        self.classify = nn.Linear(width, labels)
+        self.calibrate = nn.Linear(labels, labels).requires_grad_(False)
+        self.meanings = nn.Parameter(torch.zeros(len(TONES), labels))  # each tone's log shares
+        self.mention = nn.Linear(len(TONES), width, bias=False)
+        self.interpret = perceptron(2 * width + 2 * len(TONES), width, labels, 0.2)
+        self.persist = nn.Parameter(torch.zeros(labels))
+        for layer in (
+            self.classify,
+            self.doubt[2],
+            self.calibrate,
+            self.mention,
+            self.interpret[3],
+        ):
+            for parameter in layer.parameters():
+                nn.init.zeros_(parameter)
+        nn.init.eye_(self.calibrate.weight)
 
     def forward(
         self,
@@ -56,18 +78,16 @@ class Cell(nn.Module):
         cues: Tensor,
         pause: Tensor,
         heard: Tensor,
+        tones: Tensor,
+        read: Tensor,
         party: Tensor,
         history: Tensor,
         emotion: Tensor,
     ) -> tuple[Tensor, ...]:
-        """Give the logits, the attention, and the next party, global and emotion states.
-
-        `history` is (batch, earlier turns, width); a call begins with one turn of zeros.
-        Where `heard` is 0 the voice is masked, and the turn is only context.
-        """
-        if not self.party_state:
+        """Its outputs are log chances. `heard` and `read` are 0 where voice or words are masked."""
+        if not self.variant.party_state:
             party = party * 0
-        speaker, count, mean, last, last_scores, beliefs = party.split(self._party_parts, 1)
+        speaker, manner, count, mean, last, last_scores, beliefs = party.split(self._party_parts, 1)
         known = count.clamp(max=1)
         # Length and noise say only how far to trust a turn; as evidence they name the corpus.
         brevity = 0.5 / (cues[:, DURATION].clamp(max=1.2) + 0.1)
@@ -83,63 +103,82 @@ class Cell(nn.Module):
         scores = direct.exp()
         inputs = features, relative, contrast, scores, last_scores, known, hurry, brevity[:, None]
         masked = torch.cat((torch.cat(inputs, 1).clamp(-8, 8) * heard, heard), 1)
-        utterance = self.utterance(masked)
+        tones = tones.softmax(1)
+        utterance = self.utterance(masked) + read * self.mention(tones)
 
-        scene = self.scene_gru(torch.cat((utterance, speaker), 1), history[:, -1])  # eq. 1
-        weights = (history @ self.attention(utterance)[:, :, None]).softmax(1)  # eq. 2, 3
-        context = (weights * history).sum(1)  # eq. 4
-        speaker = self.party_gru(torch.cat((utterance, context), 1), speaker)  # eq. 5
-        emotion = self.emotion_gru(speaker, emotion)  # eq. 8
-        logits = direct + self.classify(
-            self.hidden(torch.cat((emotion, utterance), 1))
-        )  # eq. 9, 10
+        weights, speaker, scene, emotion = self.advance(utterance, speaker, history, emotion)
+        logits = direct + self.classify(self.hidden(torch.cat((emotion, utterance), 1)))
+        meanings = self.meanings.softmax(1)
+        meaning = (tones @ meanings).log() + self.persist * (manner @ meanings)
+        meaning = meaning + self.interpret(torch.cat((emotion, speaker, manner, tones), 1))
+        manner = manner + read * _TONE_PACE * (tones - manner)
+        chances = _combine(self.calibrate(logits).softmax(1), heard, meaning.softmax(1), read)
 
         count = (count + 1).clamp(max=_MEAN_REACH)
         memory = torch.cat(
             (count, mean + (present - mean) / count, present, logits.softmax(1), beliefs), 1
         )
-        memory = heard * memory + (1 - heard) * party[:, self.width :]
-        return logits, weights[:, :, 0], torch.cat((speaker, memory), 1), scene, emotion
+        memory = heard * memory + (1 - heard) * party[:, self.width + len(TONES) :]
+        return (
+            (chances + 1e-20).log(),
+            weights,
+            torch.cat((speaker, manner, memory), 1),
+            scene,
+            emotion,
+        )
 
-    def unroll(self, dialogues: Dialogues) -> Tensor:
-        """(dialogues, turns, labels) logits. Listeners' states stay as they are (eq. 6)."""
-        size, turns = dialogues.party.shape
-        zeros, rows = dialogues.features.new_zeros, torch.arange(size)
-        parties = zeros(size, int(dialogues.party.max()) + 1, self.party_size)
-        emotion, history = zeros(size, self.width), zeros(size, 1, self.width)
-        logits = []
-        for turn in range(turns):
-            features, cues, pause, heard, who = (part[:, turn] for part in dialogues[:-1])
-            scores, _, party, scene, emotion = self(
-                features, cues, pause, heard, parties[rows, who], history, emotion
-            )
-            parties = parties.index_put((rows, who), party)
-            history = torch.cat(
-                (history[:, 1 - HISTORY :] if turn else history[:, :0], scene[:, None]), 1
-            )
-            logits.append(scores)
-        return torch.stack(logits, 1)
+    def score(self, dialogues: Dialogues) -> Tensor:
+        return self.unroll(dialogues.inputs, dialogues.party)[0]
+
+
+def _combine(voice: Tensor, heard: Tensor, words: Tensor, read: Tensor) -> Tensor:
+    """Words decide only as far as the voice is level, so they can never hide an angry one."""
+    level, stirred = voice[:, :1], voice[:, 1:]
+    tipped = stirred * (1 + _AGREEMENT * words[:, 1:]) + 1e-20
+    both = level * words + (1 - level) * functional.pad(tipped / tipped.sum(1, True), (1, 0))
+    return read * (heard * both + (1 - heard) * words) + (1 - read) * voice
 
 
 class LiveStep(nn.Module):
     """What is exported: raw features in, `streamer.dialogue.cell.Step` out."""
 
-    def __init__(
-        self, project: nn.Linear, speech: nn.Linear, cell: Cell, calibrate: nn.Linear
-    ) -> None:
+    def __init__(self, project: nn.Linear, speech: nn.Linear, tone: nn.Linear, cell: Cell) -> None:
         super().__init__()
-        self.project, self.speech, self.cell, self.calibrate = project, speech, cell, calibrate
+        self.project, self.speech, self.tone, self.cell = project, speech, tone, cell
 
-    def forward(self, voice: Tensor, *rest: Tensor) -> tuple[Tensor, ...]:
-        logits, *states = self.cell(self.project(voice), *rest)
-        return self.calibrate(logits).softmax(1), self.speech(voice).sigmoid(), *states
+    def forward(
+        self,
+        voice: Tensor,
+        cues: Tensor,
+        pause: Tensor,
+        heard: Tensor,
+        words: Tensor,
+        read: Tensor,
+        digest: Tensor,
+        party: Tensor,
+        history: Tensor,
+        emotion: Tensor,
+        listeners: Tensor | None = None,
+    ) -> tuple[Tensor, ...]:
+        """An earlier step's `digest` may stand in for its `voice` and `words`."""
+        digest = digest + torch.cat((voice @ self.project.weight.T, words @ self.tone.weight.T), 1)
+        features, tones = digest.split((self.project.out_features, len(TONES)), 1)
+        features, tones = features + self.project.bias, tones + self.tone.bias
+        outputs, weights, *states = self.cell(
+            features, cues, pause, heard, tones, read, party, history, emotion
+        )
+        results = outputs.exp(), self.speech(voice).sigmoid(), weights, *states, digest
+        if listeners is None:
+            return results
+        return *results, self.cell.listen(listeners, weights, history)
 
     def example(self) -> dict[str, Tensor]:
-        width = self.cell.width
+        cell = self.cell
         sizes = {"voice": self.project.in_features, "cues": 3, "pause": 1, "heard": 1}
-        inputs = {name: torch.ones(1, size) for name, size in sizes.items()}
-        return inputs | {
-            "party": torch.zeros(1, self.cell.party_size),
-            "history": torch.zeros(1, 2, width),
-            "emotion": torch.zeros(1, width),
-        }
+        sizes |= {"words": self.tone.in_features, "read": 1}
+        sizes |= {"digest": self.project.out_features + len(TONES), "party": cell.party_size}
+        inputs = {name: torch.zeros(1, size) for name, size in sizes.items()}
+        inputs |= {"history": torch.zeros(1, 2, cell.width), "emotion": torch.zeros(1, cell.width)}
+        if cell.variant.listener:
+            inputs["listeners"] = torch.zeros(1, 2, cell.party_size)
+        return inputs

@@ -1,11 +1,8 @@
 """From a recipe and a folder of data to a bundle. Every slow stage is cached, and can resume."""
 
-import hashlib
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-import msgspec
 import numpy as np
 import torch
 
@@ -15,21 +12,23 @@ from streamer.errors import InputError
 from streamer.features import prosody
 from streamer.training import progress
 from streamer.training.backgrounds import load_sounds, make_channels
+from streamer.training.bundling import Draft, write_bundle
 from streamer.training.calibration import calibrate, run_trial, tune_decoder
 from streamer.training.composer import Composer
 from streamer.training.encoder import Encoder, load_whisper
-from streamer.training.export import export_cell, export_encoder
+from streamer.training.export import export_encoder
 from streamer.training.fitting import count_shifts, fit_cell
 from streamer.training.lessons import prepare_lessons
 from streamer.training.manifest import Clip, by_speaker, read_manifest
 from streamer.training.network import LiveStep
 from streamer.training.projection import fit_projection, fit_speech_gate, linear, project
+from streamer.training.reading import teach_words
 from streamer.training.recipe import Recipe
 from streamer.training.takes import Studio, record_takes
+from streamer.training.texts import TONES
 from streamer.training.tuning import tune_encoder
 from streamer.training.voices import Recording, label_take
 
-CELL_FILE = "dialogue.onnx"
 _SPLITS = ("train", "dev", "test", "unseen")
 _NOISE_TAKES = 5  # for each channel
 
@@ -53,7 +52,12 @@ class Training:
             seed=self.recipe.seed,
         )
         step, decoder = self._fit(studio, train, dev)
-        write_bundle(out, self.recipe, encoder, step, decoder)
+        recipe, words = self.recipe, None
+        if recipe.tones:
+            words = bundle.shipped_folder() / bundle.WORDS_FILE
+            teach_words(step, words, list(recipe.labels), recipe.tones)
+        draft = Draft(recipe.name, recipe.labels, studio.prosody, decoder, encoder, words, step)
+        write_bundle(out, draft)
 
     def _read_clips(self) -> tuple[list[Clip], list[Clip]]:
         """Only `train` and `dev` rows are ever opened."""
@@ -145,37 +149,6 @@ class Training:
             raise InputError("no speech was found in the labelled dev clips")
         calibration = calibrate(acted, ordinary, recipe.calibration, composer.worst)
         shift = count_shifts(composer.compose(np.random.default_rng(recipe.seed), 500, 24))
-        return LiveStep(projection, speech, cell, calibration), tune_decoder(
-            acted, calibration, shift
-        )
-
-
-def write_bundle(
-    out: Path, recipe: Recipe, encoder: Path, step: LiveStep, decoder: DecoderSettings
-) -> None:
-    labels = list(recipe.labels)
-    export_cell(step, labels, out / CELL_FILE)
-    # Shipped bundles share one encoder. Any other keeps its own, so that upgrades cannot break it.
-    shipped = (
-        out.resolve().parent == bundle.shipped_folder().resolve() and out.name in bundle.SHIPPED
-    )
-    target = (out.parent if shipped else out) / bundle.ENCODER_FILE
-    if target.resolve() != encoder.resolve():
-        shutil.copyfile(encoder, target)
-    description = bundle.Description(
-        format=bundle.FORMAT,
-        name=recipe.name,
-        labels=labels,
-        polarity=recipe.labels,
-        prosody=recipe.features != "encoder",
-        decoder=decoder,
-        encoder=_describe(target),
-        cell=_describe(out / CELL_FILE),
-    )
-    (out / bundle.DESCRIPTION).write_bytes(
-        msgspec.json.format(msgspec.json.encode(description)) + b"\n"
-    )
-
-
-def _describe(path: Path) -> bundle.File:
-    return bundle.File(path.name, hashlib.sha256(path.read_bytes()).hexdigest())
+        cell.calibrate = calibration
+        no_words = linear(torch.zeros(len(TONES), 1), torch.zeros(len(TONES)))
+        return LiveStep(projection, speech, no_words, cell), tune_decoder(acted, calibration, shift)

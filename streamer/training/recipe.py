@@ -73,6 +73,20 @@ class DialogueRecipe(_Section, frozen=True):
     blend: Amount = 0.15
 
 
+class Variant(_Section, frozen=True):
+    """Which of the paper's DialogueRNNs a cell is."""
+
+    listener: bool = False
+    bidirectional: bool = False
+    attention: bool = False
+    party_state: bool = True
+    emotion_gru: bool = True
+
+    @property
+    def looks_ahead(self) -> bool:
+        return self.bidirectional or self.attention
+
+
 class CellRecipe(_Section, frozen=True):
     width: Count = 32
     party_state: bool = True
@@ -127,6 +141,8 @@ class Recipe(_Section, frozen=True, tag_field="makes", tag="bundle"):
     dialogues: DialogueRecipe = DialogueRecipe()
     cell: CellRecipe = CellRecipe()
     calibration: CalibrationRecipe = CalibrationRecipe()
+    # Each tone's shares of the labels. With none, the bundle takes no words.
+    tones: dict[str, dict[str, Positive]] = {}
 
 
 AnyRecipe = Recipe | SpeakerRecipe | WordsRecipe
@@ -160,9 +176,13 @@ def _parse(text: str, source: str) -> dict[str, Any]:
 
 
 def _merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    """Sections merge key by key; `labels` is one value, and is replaced whole."""
+    """Sections merge key by key; `labels` and `tones` are replaced whole."""
     merged = base | changes
     for key, value in changes.items():
-        if isinstance(value, dict) and isinstance(base.get(key), dict) and key != "labels":
+        if (
+            isinstance(value, dict)
+            and isinstance(base.get(key), dict)
+            and key not in ("labels", "tones")
+        ):
             merged[key] = _merge(base[key], value)
     return merged

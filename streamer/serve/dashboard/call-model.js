@@ -1,3 +1,5 @@
+import { clock } from "./words.js";
+
 /** What a page knows of one call. It keeps only the latest `keep` turns and alerts. */
 export class CallModel {
   constructor(id, keep) {
@@ -9,6 +11,8 @@ export class CallModel {
   reset() {
     this.parties = [];
     this.labels = [];
+    this.metadata = {};
+    this.chat = false;
     this.turns = [];
     this.alerts = [];
     this.raised = new Map();
@@ -21,10 +25,16 @@ export class CallModel {
   }
 
   apply(event) {
+    if (event.type === "turn" && event.channel === null) {
+      event = { ...event, start: event.turn - 0.9, end: event.turn }; // on an axis of turns
+      this.chat = true;
+    }
+    // In a long call, the `call_start` may be older than what the server still has.
+    if (event.seq && (this.state === "waiting" || this.state === "lost")) this.state = "live";
     switch (event.type) {
       case "call_start":
         this.reset();
-        Object.assign(this, { parties: event.parties, labels: event.labels, state: "live" });
+        Object.assign(this, { parties: event.parties, labels: event.labels, metadata: event.metadata ?? {}, chat: event.rate === null, state: "live" });
         break;
       case "partial":
         this.#dropPartials(event.channel);
@@ -34,8 +44,6 @@ export class CallModel {
         this.#dropPartials(event.channel);
         this.latest.set(event.speaker, event);
         this.#remember(this.turns, event);
-        // In a long call, the `call_start` may be older than what the server still has.
-        if (this.state === "waiting" || this.state === "lost") this.state = "live";
         if (!this.parties.some(({ speaker }) => speaker === event.speaker)) {
           this.parties = [...this.parties, { ...event, scored: event.emotion !== null }];
         }
@@ -56,13 +64,17 @@ export class CallModel {
         this.partials.clear();
     }
     this.summary = event.summary ?? this.summary;
-    this.time = Math.max(this.time, event.end ?? event.time ?? event.summary?.duration ?? 0);
+    this.time = Math.max(this.time, event.end ?? (this.chat ? 0 : (event.time ?? event.summary?.duration ?? 0)));
   }
 
-  /** Alerts about emotion come first, then other alerts, then the worst recent sentiment. */
+  get length() {
+    return this.chat ? `${this.time} turns` : clock(this.time);
+  }
+
+  /** Alerts about emotion or phrases come first, then other alerts, then the worst recent sentiment. */
   get urgency() {
     if (this.state !== "live") return -10;
-    const alerts = [...this.raised.values()].map(({ kind }) => (kind === "emotion" ? 100 : 10));
+    const alerts = [...this.raised.values()].map(({ kind }) => (kind === "emotion" || kind === "phrase" ? 100 : 10));
     const recent = this.turns.filter((turn) => turn.emotion).slice(-6);
     const mean = recent.reduce((sum, turn) => sum + turn.sentiment, 0) / (recent.length + 1);
     // In coarse steps, so that calm calls do not keep changing places.

@@ -1,7 +1,7 @@
 // One call in full: live, from history, or in a report.
 import { emotionChip, fill, h, keepingFocus, table, throttled } from "./dom.js";
 import { Timeline } from "./timeline.js";
-import { capital, clock, mark, percent, signed, who } from "./words.js";
+import { capital, clock, mark, percent, signed, when, who } from "./words.js";
 
 const STATES = { waiting: "Waiting", live: "Live", ended: "Ended", lost: "Unfinished" };
 const ZOOM_S = 120;
@@ -28,7 +28,7 @@ export class CallView {
       h("section", { class: "panel" }, h("div", { class: "bar" }, now, this.#zoom), this.#timeline.element),
       h("div", { class: "columns" }, panel("Turns", turns), panel("Selected turn", detail), panel("Alerts", alerts)),
       panel("Summary", summary),
-      h("p", { class: "hint" }, "These are estimates of how a voice sounds, not of what a person feels."),
+      h("p", { class: "hint" }, "These are estimates of how someone sounds, not of what a person feels."),
     );
     this.#scheme.onchange = this.update;
   }
@@ -50,7 +50,7 @@ export class CallView {
     const selected = call.turns.find(({ turn }) => turn === this.#chosen)
       ?? call.turns.findLast(({ emotion }) => emotion) ?? call.turns.at(-1);
     keepingFocus(this.element, () => {
-      fill(status, h("span", { class: `state ${call.state}` }, STATES[call.state]), clock(call.time));
+      fill(status, h("span", { class: `state ${call.state}` }, STATES[call.state]), call.length);
       fill(notes, [...call.notes].map((note) => h("p", { class: "banner" }, note)));
       fill(now, call.state === "live" ? call.parties.map((party) => this.#now(party)) : h("h2", {}, "Timeline"));
       fill(turns, this.#list(selected));
@@ -77,7 +77,7 @@ export class CallView {
   #link(number, place) {
     const turn = this.call.turns.find(({ turn }) => turn === number);
     const attributes = { class: "link", "data-key": `${place} ${number}`, onclick: () => this.select(number) };
-    return turn ? h("button", attributes, clock(turn.start)) : h("span", {}, `turn ${number}`);
+    return turn ? h("button", attributes, when(turn)) : h("span", {}, `turn ${number}`);
   }
 
   #list(selected) {
@@ -98,15 +98,19 @@ export class CallView {
         tabindex: turn === selected ? 0 : -1,
         onclick: () => this.select(turn.turn),
         onkeydown: (event) => step(event, turn),
-      }, h("time", {}, clock(turn.start)), h("span", {}, who(turn)), emotionChip(turn)));
+      }, h("time", {}, when(turn)), h("span", { class: "name" }, who(turn)), emotionChip(turn),
+        turn.text && h("span", { class: "said" }, turn.text)));
   }
 
   #detail(turn) {
     const follow = { class: "link", "data-key": "follow", onclick: () => this.select(null) };
     const pitch = turn.prosody?.pitch_hz ? ` · pitch ${Math.round(turn.prosody.pitch_hz)} Hz` : "";
+    const length = turn.channel === null ? "" : ` · ${(turn.end - turn.start).toFixed(1)} s`;
+    const inputs = turn.inputs?.length ? ` · from ${turn.inputs.join(" and ")}` : "";
     return [
       h("p", {}, h("b", {}, who(turn)), emotionChip(turn)),
-      h("p", { class: "hint" }, `${clock(turn.start)} · ${(turn.end - turn.start).toFixed(1)} s${pitch} `,
+      turn.text && h("blockquote", {}, turn.text),
+      h("p", { class: "hint" }, `${when(turn)}${length}${pitch}${inputs} `,
         this.#chosen && this.call.state === "live" && h("button", follow, "Follow the latest")),
       Object.entries(turn.probabilities ?? {}).map(([label, chance]) =>
         h("div", { class: "chance", "data-emotion": label },

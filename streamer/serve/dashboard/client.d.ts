@@ -4,11 +4,13 @@ export type Role = "customer" | "agent" | null;
 
 export interface Scores {
   turn: number;
-  channel: number;
+  /** Null, like `start` and `end`, if the turn came as text. */
+  channel: number | null;
   speaker: string;
   role: Role;
-  start: number;
-  end: number;
+  start: number | null;
+  end: number | null;
+  inputs: ("voice" | "words")[];
   emotion: string | null;
   confidence: number | null;
   shift: boolean | null;
@@ -39,11 +41,12 @@ export type CallEvent = { v: 1; call: string } & (
   | {
       type: "call_start";
       seq: number;
-      rate: number;
+      rate: number | null;
       model: string;
       labels: string[];
       mixed: boolean;
-      parties: { channel: number; speaker: string; role: Role; scored: boolean }[];
+      metadata: Record<string, string>;
+      parties: { channel: number | null; speaker: string; role: Role; scored: boolean }[];
     }
   | { type: "speech_start"; seq: number; channel: number; speaker: string | null; start: number }
   | ({ type: "turn"; seq: number } & Scores)
@@ -52,7 +55,7 @@ export type CallEvent = { v: 1; call: string } & (
       type: "alert";
       seq: number;
       rule: string;
-      kind: "emotion" | "silence" | "overlap";
+      kind: "emotion" | "silence" | "overlap" | "phrase";
       state: "raised" | "cleared";
       time: number;
       speaker: string | null;

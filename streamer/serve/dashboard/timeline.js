@@ -50,6 +50,7 @@ export class Timeline {
       borderWidth: 2,
       cubicInterpolationMode: "monotone",
     }));
+    curve.options.scales.x.ticks.callback = call.chat ? (turn) => `#${turn}` : clock;
     curve.options.plugins.legend.labels.color = colour("muted");
     for (const chart of this.#charts) {
       Object.assign(chart.options.scales.x, { min: from, max: to });
@@ -96,7 +97,7 @@ export class Timeline {
 
   #makeCurve() {
     const names = { 1: "Positive", 0: "Neutral", [-1]: "Negative" };
-    const x = { ticks: { callback: clock, precision: 0, maxRotation: 0, maxTicksLimit: 9, includeBounds: false } };
+    const x = { ticks: { precision: 0, maxRotation: 0, maxTicksLimit: 9, includeBounds: false } };
     const y = { min: -1, max: 1, ticks: { stepSize: 1, callback: (value) => names[value] } };
     const legend = { position: "bottom", labels: { usePointStyle: true, boxHeight: 7 } };
     const options = { ...this.#options(x, y, legend), clip: 6 };

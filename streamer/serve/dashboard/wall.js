@@ -2,7 +2,7 @@
 import { CallModel } from "./call-model.js";
 import { alertItem } from "./call-view.js";
 import { emotionChip, fill, h, keepingFocus, throttled } from "./dom.js";
-import { capital, clock, who } from "./words.js";
+import { capital, who } from "./words.js";
 
 const TREND_TURNS = 24;
 const FEED_LENGTH = 60;
@@ -102,15 +102,17 @@ function drawCard(entry) {
   const { call, card } = entry;
   const alerts = call.state === "live" ? [...call.raised.values()] : [];
   const scored = call.parties.filter((party) => party.scored);
+  const said = call.turns.findLast((turn) => turn.emotion && turn.text)?.text;
   entry.urgency = call.urgency;
   card.className = `card ${call.state}${alerts.length ? " alerted" : ""}`;
   fill(card,
     h("div", { class: "top" }, h("b", { class: "name" }, call.id),
-      h("span", { class: "hint" }, { ended: "Ended · ", lost: "Lost · " }[call.state], clock(call.time))),
+      h("span", { class: "hint" }, { ended: "Ended · ", lost: "Lost · " }[call.state], call.length)),
     scored.map((party) => {
       const turn = call.latest.get(party.speaker);
       return h("div", { class: "top" }, who(party), turn ? emotionChip(turn) : h("span", { class: "hint" }, "has not spoken"));
     }),
+    said && h("span", { class: "hint name" }, `“${said}”`),
     h("div", { class: "trend", "aria-hidden": "true" }, call.turns.filter((turn) => turn.emotion).map((turn) =>
       h("i", { class: turn.sentiment < 0 ? "down" : "up", "data-emotion": turn.emotion, share: Math.abs(turn.sentiment) }))),
     alerts.length > 0 && h("b", { class: "reason" }, `! ${capital([...new Set(alerts.map(({ rule }) => rule))].join(", "))}`));

@@ -21,6 +21,9 @@ export function clock(seconds) {
   return `${Math.floor(whole / 60)}:${String(whole % 60).padStart(2, "0")}`;
 }
 
+/** A chat has no clock, so its turns go by number. */
+export const when = (turn) => (turn.channel === null ? `#${turn.turn}` : clock(turn.start));
+
 export function signed(value) {
   if (value === null) return "–";
   return `${value <= -0.005 ? "−" : value >= 0.005 ? "+" : ""}${Math.abs(value).toFixed(2)}`;

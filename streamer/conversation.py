@@ -1,0 +1,173 @@
+"""What calls and chats share: measured turns in, events out, with no I/O and no wall clock."""
+
+import heapq
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from streamer.bundle import Bundle
+from streamer.dialogue.alerts import Alerts, Change
+from streamer.dialogue.cell import DialogueState, Inputs, Step, make_inputs
+from streamer.dialogue.decoder import Decoder
+from streamer.dialogue.rules import Rule
+from streamer.dialogue.summary import Timed, Totals
+from streamer.errors import InputError
+from streamer.events import (
+    Alert,
+    Attended,
+    CallEnd,
+    CallStart,
+    Error,
+    Event,
+    Gap,
+    Partial,
+    Party,
+    Summary,
+    Turn,
+)
+from streamer.features.voice import Voice
+from streamer.words.masking import mask_numbers
+
+MAX_ID_LENGTH = 200
+
+
+class Policy(NamedTuple):
+    """What a tracker's calls have in common."""
+
+    bundle: Bundle
+    rules: Sequence[Rule]
+    mask: bool
+
+
+class Draft(NamedTuple):
+    """A scored turn that has changed nothing yet."""
+
+    party: Party
+    start: float
+    end: float
+    voice: Voice | None
+    text: str | None
+    inputs: Inputs
+    step: Step
+
+
+def check_call_id(call: str) -> None:
+    if not 0 < len(call) <= MAX_ID_LENGTH:
+        raise InputError(f"a call id has 1 to {MAX_ID_LENGTH} characters, not {len(call)}")
+
+
+class Conversation:
+    """Use it from one thread at a time."""
+
+    def __init__(self, policy: Policy, call: str, metadata: Mapping[str, str]) -> None:
+        check_call_id(call)
+        self.id = call
+        self.parties: list[Party] = []  # so far
+        self._policy, self._model = policy, policy.bundle.description
+        self._opening: dict[str, Any] = {"rate": None, "metadata": dict(metadata)}
+        self._dialogue = DialogueState(policy.bundle.cell)
+        self._decoder = Decoder(self._model.decoder)
+        self._totals = Totals()
+        self._alerts = Alerts(policy.rules)
+        self._last: dict[str, tuple[float, str]] = {}  # each speaker's last end and text
+        self.began_after = 0  # the last `seq` of whoever held this call before
+        self._seq = itertools.count(1)
+        self._started = self._ended = False
+
+    @property
+    def seconds(self) -> float | None:
+        """The call's clock, if it has one."""
+        return None
+
+    def summary(self) -> Summary:
+        """The call so far, up to its latest turn."""
+        return self._totals.summary()
+
+    def start(self) -> list[Event]:
+        """Give `call_start`, unless it has been given."""
+        if self._ended:
+            raise InputError(f"the call {self.id!r} has ended")
+        if self._started:
+            return []
+        self._started = True
+        model = {"model": self._model.name, "labels": self._model.labels}
+        return [CallStart(**self._header(), parties=[*self.parties], **model, **self._opening)]
+
+    def close(self, error: str | None = None) -> list[Event]:
+        """Give the last events without touching the audio, which may be what failed."""
+        self._ended = True
+        events: list[Event] = [Error(**self._header(), message=error)] if error else []
+        return [*events, CallEnd(**self._header(), summary=self._totals.summary(self.seconds))]
+
+    def _join(self, party: Party) -> None:
+        self.parties.append(party)
+        self._totals.join(party)
+        self._alerts.join(party)
+
+    def _draft(
+        self, party: Party, start: float, end: float, voice: Voice | None, text: str | None = None
+    ) -> Draft:
+        last_end, last_text = self._last.get(party.speaker, (-math.inf, ""))
+        if text and self._policy.mask:
+            text = mask_numbers(text, last_text)
+        reader = self._policy.bundle.reader
+        words = reader.read(text) if reader and party.scored and text is not None else None
+        inputs = make_inputs(voice, words, start - last_end if voice or text is None else math.inf)
+        step = self._dialogue.try_step(party.speaker, inputs)
+        return Draft(party, start, end, voice, text, inputs, step)
+
+    def _preview(self, draft: Draft) -> Partial:
+        return Partial(call=self.id, **self._fields(draft))
+
+    def _take(self, draft: Draft) -> list[Event]:
+        if draft.party not in self.parties:
+            self._join(draft.party)
+        turn = Turn(**self._header(), **self._fields(draft))
+        self._dialogue.accept(turn.speaker, draft.step)
+        if turn.emotion:
+            self._decoder.accept(turn.speaker, turn.emotion)
+        self._last[turn.speaker] = draft.end, draft.text or ""
+        timed = Timed(turn, draft.start, draft.end)
+        changes = self._alerts.on_turn(timed, self._totals.add(timed))
+        return [turn, *self._announce(changes)]
+
+    def _fields(self, draft: Draft) -> dict[str, Any]:
+        party, step = draft.party, draft.step
+        used = [name for name in ("voice", "words") if name in draft.inputs]
+        fields: dict[str, Any] = {
+            "turn": self._totals.turns + 1,
+            "channel": party.channel,
+            "speaker": party.speaker,
+            "role": party.role,
+            "start": None if party.channel is None else draft.start,
+            "end": None if party.channel is None else draft.end,
+            "text": draft.text,
+            "inputs": used,
+        }
+        if not used:
+            return fields
+        chances = dict(zip(self._model.labels, step.probabilities[0].tolist(), strict=True))
+        emotion = self._decoder.choose(party.speaker, chances)
+        return fields | {
+            **self._model.verdict(chances, emotion),
+            "shift": self._decoder.shifts(party.speaker, emotion),
+            "prosody": draft.voice and draft.voice.prosody,
+            "attended": _most_attended(step.attention[0].tolist(), self._totals.turns),
+        }
+
+    def _lose(self, seconds: float) -> Gap:
+        self._alerts.on_loss(seconds)
+        self._totals.lost_s += seconds
+        return Gap(**self._header(), lost="audio", seconds=round(seconds, 3))
+
+    def _announce(self, changes: list[Change]) -> list[Event]:
+        return [Alert(**self._header(), **change._asdict()) for change in changes]
+
+    def _header(self) -> dict[str, Any]:
+        return {"call": self.id, "seq": next(self._seq)}
+
+
+def _most_attended(weights: list[float], earlier_turns: int) -> list[Attended]:
+    numbered = zip(reversed(weights), range(earlier_turns, 0, -1), strict=False)
+    return [Attended(turn, round(weight, 3)) for weight, turn in heapq.nlargest(3, numbered)]

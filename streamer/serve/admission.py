@@ -1,0 +1,72 @@
+"""The one door by which every protocol opens a call."""
+
+import re
+from collections.abc import Mapping
+
+from aiohttp import web
+
+from streamer.call import Call
+from streamer.chat import Chat
+from streamer.errors import InputError
+from streamer.parties import Roles
+from streamer.serve import metrics
+from streamer.serve.engine import Engine
+from streamer.serve.settings import Settings
+from streamer.tracker import Tracker
+from streamer.words.masking import MASK
+
+_MAX_VALUE = 200
+_PHONE_NUMBER = re.compile(r"\+?\d(?:[ ().-]{0,2}\d){6,}")
+
+
+class Admission:
+    """Hand its calls to the engine without waiting, so that no two take one place or one id."""
+
+    def __init__(self, tracker: Tracker, engine: Engine, settings: Settings) -> None:
+        self._tracker, self.engine, self.settings = tracker, engine, settings
+
+    def check_room(self) -> None:
+        if (state := self.engine.state(self.settings.max_calls)) != "ok":
+            metrics.refused_calls.labels(state).inc()
+            held = len(self.engine.calls)
+            text = f"the server is {state}, with {held} call(s); try another, or try later"
+            raise web.HTTPServiceUnavailable(text=text, headers={"Retry-After": "5"})
+
+    async def call(
+        self,
+        name: str | None,
+        rate: int,
+        channels: int,
+        roles: str | Roles,
+        attributes: Mapping[str, object],
+        speakers: int | None = None,
+    ) -> Call:
+        if channels > self.settings.max_channels:
+            raise InputError(f"{channels} channels; the limit is {self.settings.max_channels}")
+        await self._check(name)
+        return self._tracker.open_call(
+            rate,
+            channels,
+            call=name,
+            roles=roles,
+            speakers=speakers,
+            metadata=self._choose(attributes),
+        )
+
+    async def chat(self, name: str | None, roles: str, attributes: Mapping[str, object]) -> Chat:
+        await self._check(name)
+        return self._tracker.open_chat(call=name, roles=roles, metadata=self._choose(attributes))
+
+    async def _check(self, name: str | None) -> None:
+        self.check_room()
+        if name in self.engine.calls:
+            raise web.HTTPConflict(text="a call with this id is already live")
+
+    def _choose(self, attributes: Mapping[str, object]) -> dict[str, str]:
+        """Only the keys that the settings name, and never a phone number."""
+        given = {key.lower(): value for key, value in attributes.items()}
+        return {
+            key: _PHONE_NUMBER.sub(MASK, str(value)[:_MAX_VALUE])
+            for key in self.settings.metadata
+            if isinstance(value := given.get(key.lower()), str | int) and value != ""
+        }

@@ -1,0 +1,1 @@
+"""What is said: transcripts, masking, and the text encoder."""

@@ -1,0 +1,256 @@
+import json
+import os
+import re
+
+import numpy as np
+import pytest
+import soundfile
+from hypothesis import given
+from hypothesis import strategies as st
+from support import (
+    END,
+    EXAMPLE,
+    PHONE,
+    RATE,
+    dial,
+    free_port,
+    hear,
+    json_lines,
+    of_type,
+    play,
+    read_all,
+    run,
+    turns,
+    unavailable,
+)
+
+from streamer import StreamerError, Tracker
+from streamer.audio.files import read_audio
+from streamer.errors import NetworkError
+from streamer.events import Alert
+from streamer.serve.server import serving
+from streamer.serve.settings import Settings
+from streamer.training.manifest import load_wave, read_manifest
+from streamer.words.masking import mask_numbers
+from streamer.words.whisper import Whisper
+from streamer.words.whisper_files import prepare_whisper
+
+CHAT = [
+    ("customer", "My parcel, order 55501234, has not come."),
+    ("Agent", "I am sorry; let me look."),
+    ("customer", "I have asked four times now, and nobody does anything!"),
+    ("customer", "That fixed it, thank you so much."),
+]
+ROWS = [{"call": "c", "speaker": speaker, "text": text} for speaker, text in CHAT]
+
+
+@pytest.fixture(scope="module")
+def whisper():
+    try:
+        return prepare_whisper("base")
+    except NetworkError as error:
+        unavailable(str(error))
+
+
+@pytest.fixture(scope="module")
+def reading(whisper):
+    return Tracker(words=True)
+
+
+def said(tracker, text):
+    return turns(tracker.open_chat().say("customer", text))[0]
+
+
+def test_a_level_complaint_is_negative_and_raises_an_alert(whisper):
+    events = json_lines(run(EXAMPLE, "--json", "--words", "--roles", "customer,agent").stdout)
+    found = of_type("turn", events)
+
+    def saying(words):
+        return next(turn for turn in found if words in turn["text"])
+
+    assert saying("third time")["sentiment"] < -0.4
+    assert saying("wonderful")["sentiment"] > 0.4
+    assert saying("third time")["inputs"] == ["voice", "words"]
+    assert (saying("help desk")["inputs"], saying("help desk")["emotion"]) == ([], None)
+    assert [(a["rule"], a["role"]) for a in of_type("alert", events)] == [
+        ("sustained anger", "customer")
+    ]
+
+
+def test_files_go_on_by_voice_if_whisper_cannot_be_fetched(tmp_path):
+    env = {k: v for k, v in os.environ.items() if k != "ERC_WORDS"} | {
+        "HF_ENDPOINT": f"http://127.0.0.1:{free_port()}",
+        "HF_HOME": str(tmp_path),
+        "HF_HUB_CACHE": str(tmp_path),
+        "XDG_CACHE_HOME": str(tmp_path),
+    }
+    result = run(EXAMPLE, EXAMPLE, "--json", env=env)
+    assert (result.returncode, result.stderr.count("voice alone")) == (0, 1)
+    assert result.stdout == run(EXAMPLE, EXAMPLE, "--json", "--no-words").stdout
+
+
+def test_an_unknown_whisper_lists_the_sizes():
+    with pytest.raises(StreamerError, match="tiny, base"):
+        Tracker(words="bass")
+
+
+def test_silence_noise_and_tones_get_no_words(whisper):
+    seconds = np.arange(2 * RATE) / RATE
+    sounds = 0 * seconds, np.random.default_rng(0).normal(size=2 * RATE), np.sin(2765 * seconds)
+    model = Whisper(whisper)
+    assert [model.transcribe(sound.astype("f"), RATE, -1.5).text for sound in sounds] == [""] * 3
+
+
+def test_music_gets_no_words_even_on_an_agent_s_channel(reading, data):
+    for path in sorted((data / "noise" / "music").glob("*.opus")):
+        if path.name.startswith("karissa"):  # a song, whose words are real
+            continue
+        audio, rate = read_audio(path)
+        assert not any(
+            t.text for t in turns(hear(reading, audio[: 20 * rate], rate, roles="agent"))
+        )
+
+
+def test_polish_falls_back_to_voice_alone(reading, tracker, data):
+    clips = [clip for clip in read_manifest(data / "emotion.csv") if clip.corpus == "nemo"][:60:10]
+    audio = np.concatenate([np.pad(load_wave(clip.path), 6000) for clip in clips])
+    assert hear(reading, audio, speakers=1) == hear(tracker, audio, speakers=1)
+
+
+def test_neutral_words_do_not_hide_an_angry_voice(reading, data):
+    clips = read_manifest(data / "emotion.csv")
+    angry = [c for c in clips if (c.split, c.emotion) == ("dev", "angry")][:6]
+    audio = np.concatenate([np.pad(load_wave(clip.path), 6000) for clip in angry])
+    found = [turn for turn in turns(hear(reading, audio, speakers=1)) if turn.text]
+    assert sum(turn.emotion == "angry" for turn in found) >= 5
+
+
+async def test_words_give_way_under_load_and_no_call_is_refused(reading, phone_call):
+    async def one_call(server):
+        async with dial(server, f"/v1/audio?{PHONE}") as socket:
+            await play(socket, phone_call[: 5 * 8000])
+            return {tuple(turn["inputs"]) for turn in of_type("turn", await read_all(socket))}
+
+    async with serving(Settings(port=0), reading) as server:
+        assert await one_call(server) == {("voice", "words")}
+        while not server.engine._transcribers.locked():
+            await server.engine._transcribers.acquire()
+        assert await one_call(server) == {("voice",)}
+        assert server.engine.state(250) == "ok"
+
+
+def test_a_report_a_complaint_sarcasm_and_thanks_differ(tracker):
+    report, complaint, sarcasm, thanks = (
+        said(tracker, text)
+        for text in (
+            "The kettle does not switch on.",
+            "I must say I expected better from you, it is a real shame.",
+            "Oh brilliant, another week without hot water, just what I wanted.",
+            "Brilliant, that is just what I wanted, thank you!",
+        )
+    )
+    assert (report.emotion, complaint.emotion, thanks.emotion) == ("neutral", "sad", "happy")
+    assert sarcasm.emotion in ("disgusted", "angry")
+
+
+@pytest.mark.parametrize(
+    "name_and_text",
+    [
+        ("chat.jsonl", "".join(json.dumps(row | {"mood": 1}) + "\r\n\n" for row in ROWS)),
+        (
+            "CHAT.CSV",
+            "Export\nCall;Speaker;Text\n" + "".join(f'c;{s};"{t}"\n;;\n' for s, t in CHAT),
+        ),
+    ],
+)
+async def test_a_chat_is_the_same_from_a_file_python_and_the_socket(
+    tracker, serve, tmp_path, name_and_text
+):
+    (path := tmp_path / name_and_text[0]).write_text(name_and_text[1], newline="")
+    events = json_lines(run(path, "--json").stdout)
+    found = of_type("turn", events)
+    assert [turn["emotion"] for turn in found[1:]] == [None, "angry", "happy"]
+    assert found[0]["text"] == "My parcel, order [number], has not come."
+    assert {(turn["channel"], turn["start"], turn["end"]) for turn in found} == {(None,) * 3}
+    chat = tracker.open_chat(call="c")
+    from_python = turns([event for row in CHAT for event in chat.say(*row)])
+    assert [turn.sentiment for turn in from_python] == [turn["sentiment"] for turn in found]
+    async with dial(await serve(), "/v1/text?call=c") as socket:
+        for row in ROWS:
+            await socket.send(json.dumps(row | {"type": "text"}))
+        await socket.send(END)
+        assert await read_all(socket) == events
+
+
+def test_bad_rows_are_named_and_interleaved_chats_keep_their_order(tmp_path):
+    rows = [json.dumps(row | {"call": n % 2}) for n, row in enumerate(ROWS)]
+    rows[2:2] = ["{", '{"call": 1, "speaker": "x"}', json.dumps(ROWS[0] | {"text": "x" * 30_000})]
+    (tmp_path / "chat.jsonl").write_text("\n".join(rows))
+    result = run(tmp_path / "chat.jsonl", "--json")
+    assert (result.returncode, re.findall(r"line (\d)", result.stderr)) == (1, ["3", "4", "5"])
+    assert [turn["call"] for turn in of_type("turn", json_lines(result.stdout))] == list("0101")
+
+
+async def test_a_bad_text_frame_ends_the_chat_with_its_cause(serve):
+    async with dial(await serve(), "/v1/text") as socket:
+        await socket.send('{"type":"text","speaker":"","text":"hello"}')
+        assert "speaker" in of_type("error", await read_all(socket))[0]["message"]
+    assert socket.close_code == 1008
+
+
+def test_phrases_match_whole_words_and_leave_agents_out():
+    rule = {"name": "leaving", "kind": "phrase", "phrases": ["cancel", "your boss"], "seconds": 2}
+    chat = Tracker(alerts=[rule]).open_chat()
+    lines = [
+        ("agent", "Shall I cancel it?"),
+        ("customer", "What is the cancellation fee?"),
+        ("customer", "Get me YOUR   boss."),
+        ("customer", "All right then, I can hold for a little while."),
+    ]
+    alerts = [e for line in lines for e in chat.say(*line) if isinstance(e, Alert)]
+    assert [(a.kind, a.state, a.turns) for a in alerts] == [
+        ("phrase", "raised", [3]),
+        ("phrase", "cleared", [4]),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "masked"),
+    [
+        ("It's 4111 1111-1111 1111, thanks", "It's [number], thanks"),
+        ("call +44 (0)20 7946 0958.", "call +[number]."),
+        ("four one, uh, double seven oh nine please", "[number] please"),
+        ("ending in forty-two seventeen", "ending in [number]"),
+        ("GB29NWBK60161331926819", "GB29NWBK[number]"),
+        ("5550100123 minutes ago", "[number] minutes ago"),
+        ("37.", "[number]."),
+        ("I paid $1,250.50 at 10:30 on the 3rd", None),
+        ("I waited 120 minutes, twice, since March 3, 2021", None),
+        ("Oh, no one called, and I ordered two", None),
+    ],
+)
+def test_numbers_are_masked_but_not_amounts_times_or_dates(text, masked):
+    assert mask_numbers(text) == (masked or text)
+
+
+@given(st.text("0123456789", min_size=7, max_size=19), st.randoms(), st.booleans())
+def test_no_digit_of_a_number_survives_however_it_is_said(number, rng, in_turns):
+    names = "zero one two three four five six seven eight nine".split()  # noqa: SIM905
+    spoken = [f" {names[int(d)]} " if rng.random() < 0.4 else d for d in number]
+    groups = ["".join(spoken[at : at + 3]) for at in range(0, len(spoken), 3)]
+    groups[0] = f"My number is {groups[0]}"
+    earlier = ""
+    for text in groups if in_turns else [rng.choice((" ", "-", ", ", ". ")).join(groups)]:
+        earlier = mask_numbers(text, earlier)
+        assert earlier.strip() in ("My number is [number]", "My number is  [number]", "[number]")
+
+
+def test_numbers_are_kept_only_if_asked():
+    assert said(Tracker(mask=False), "card 41111111").text == "card 41111111"
+
+
+def test_the_terminal_shows_words_as_plain_text(tmp_path):
+    (tmp_path / "c.jsonl").write_text(json.dumps(ROWS[0] | {"text": "hi \x1b[2J there"}))
+    assert r"hi \x1b[2J there" in run(tmp_path / "c.jsonl").stdout
+    soundfile.write(tmp_path / "c.wav", np.zeros(RATE), RATE)
+    assert "in another file" in run(tmp_path / "c.wav", tmp_path / "c.jsonl").stderr
