@@ -43,6 +43,8 @@ class Dialogues(NamedTuple):
 
 
 class Cell(DialogueCell):
+    wariness: Tensor
+
     def __init__(self, patterns: Tensor, width: int, variant: Variant) -> None:
         super().__init__(width, variant)
         labels, size = patterns.shape
@@ -60,6 +62,7 @@ class Cell(DialogueCell):
         self.meanings = nn.Parameter(torch.zeros(len(TONES), labels))  # each tone's log shares
         self.mention = nn.Linear(len(TONES), width, bias=False)
         self.interpret = perceptron(2 * width + 2 * len(TONES), width, labels, 0.2)
+        self.register_buffer("wariness", torch.tensor((1.0, 0.0)))
         self.persist = nn.Parameter(torch.zeros(labels))
         for layer in (
             self.classify,
@@ -112,6 +115,10 @@ class Cell(DialogueCell):
         meaning = (tones @ meanings).log() + self.persist * (manner @ meanings)
         meaning = meaning + self.interpret(torch.cat((emotion, speaker, manner, tones), 1))
         manner = manner + read * _TONE_PACE * (tones - manner)
+        # A transcript has errors and a voice its own say, so spoken words must be clear to count.
+        sharpness, lean = self.wariness
+        spoken = sharpness * meaning + functional.pad(lean[None], (0, len(self.persist) - 1))
+        meaning = heard * spoken + (1 - heard) * meaning
         chances = _combine(self.calibrate(logits).softmax(1), heard, meaning.softmax(1), read)
 
         count = (count + 1).clamp(max=_MEAN_REACH)

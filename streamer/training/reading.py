@@ -22,6 +22,7 @@ from streamer.words.reader import Reader
 _STEPS, _BATCH = 100, 32
 _USUAL_CUES = (-30.0, 2.0, 30.0)
 _TEMPER = 0.7  # the encoder is too sure of sentences unlike its own
+_WARINESS = (2.0, 3.0)  # chosen so that ordinary `dev` speech stays neutral
 _LEAST_SHARE = 0.002
 
 
@@ -61,7 +62,7 @@ def teach_words(
         optimiser.zero_grad()
         (-(targets * cell.score(batch)).sum() / batch.read.sum()).backward()
         optimiser.step()
-    cell.eval()
+    cell.eval().wariness.copy_(torch.tensor(_WARINESS))
 
 
 def _read_held_out(reader: Reader, meanings: Tensor) -> Dialogues:
