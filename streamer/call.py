@@ -96,6 +96,9 @@ class Call(Conversation):
         draft = self._measure(spoken) if spoken.party.scored else None
         return [self._preview(draft)] if draft else []
 
+    def _move_clock(self, seconds: float) -> None:
+        self.listener.skip(seconds)
+
     def _take_spoken(self, spoken: Spoken, transcribe: bool) -> list[Event]:
         if not (draft := self._measure(spoken)):
             return []

@@ -51,6 +51,9 @@ class Chat(Conversation):
     def end(self, error: str | None = None) -> list[Event]:
         return [] if self._ended else self.start() + self.close(error)
 
+    def _move_clock(self, seconds: float) -> None:
+        self._clock += seconds
+
     def _role_for(self, speaker: str) -> str | None:
         if (role := speaker.lower()) not in ROLES:
             return self._roles.popleft() if self._roles else None

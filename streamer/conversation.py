@@ -74,6 +74,7 @@ class Conversation:
         self.began_after = 0  # the last `seq` of whoever held this call before
         self._seq = itertools.count(1)
         self._started = self._ended = False
+        self._resumed: list[Event] = []
 
     @property
     def seconds(self) -> float | None:
@@ -89,10 +90,28 @@ class Conversation:
         if self._ended:
             raise InputError(f"the call {self.id!r} has ended")
         if self._started:
-            return []
+            resumed, self._resumed = self._resumed, []
+            return resumed
         self._started = True
         model = {"model": self._model.name, "labels": self._model.labels}
         return [CallStart(**self._header(), parties=[*self.parties], **model, **self._opening)]
+
+    def resume(self, earlier: Sequence[Event], away_s: float) -> None:
+        """Go on from the events of a node that was lost; `start` then gives a gap.
+
+        Numbers, times, totals and alerts continue. The networks start afresh.
+        """
+        reached = 0.0
+        for turn in (event for event in earlier if isinstance(event, Turn)):
+            self._join(Party(turn.channel, turn.speaker, turn.role, turn.emotion is not None))
+            timed = Timed(turn, turn.start or 0, turn.end or 0)
+            if turn.end is not None:
+                self._alerts.on_turn(timed, self._totals.add(timed))
+            reached, self._totals.turns = max(reached, timed.end), turn.turn
+        self.began_after = getattr(earlier[-1], "seq", 0)
+        self._seq, self._started = itertools.count(self.began_after + 1), True
+        self._resumed = [self._lose(away_s)]
+        self._move_clock(reached + away_s)
 
     def close(self, error: str | None = None) -> list[Event]:
         """Give the last events without touching the audio, which may be what failed."""
@@ -100,7 +119,12 @@ class Conversation:
         events: list[Event] = [Error(**self._header(), message=error)] if error else []
         return [*events, CallEnd(**self._header(), summary=self._totals.summary(self.seconds))]
 
+    def _move_clock(self, seconds: float) -> None:
+        raise NotImplementedError
+
     def _join(self, party: Party) -> None:
+        if any(known.speaker == party.speaker for known in self.parties):
+            return
         self.parties.append(party)
         self._totals.join(party)
         self._alerts.join(party)
@@ -121,8 +145,7 @@ class Conversation:
         return Partial(call=self.id, **self._fields(draft))
 
     def _take(self, draft: Draft) -> list[Event]:
-        if draft.party not in self.parties:
-            self._join(draft.party)
+        self._join(draft.party)
         turn = Turn(**self._header(), **self._fields(draft))
         self._dialogue.accept(turn.speaker, draft.step)
         if turn.emotion:

@@ -134,10 +134,10 @@ class SummarySoFar(_Event, frozen=True, kw_only=True, tag="summary"):
 
 
 class Gap(_Event, frozen=True, kw_only=True, tag="gap"):
-    """Lost audio (`seconds` of it), or events that one subscriber missed (no `seq`)."""
+    """Lost audio (`seconds` of it); or, with no `seq`, missed events or a call whose node is gone."""
 
     seq: int | None
-    lost: Literal["audio", "events"]
+    lost: Literal["audio", "events", "call"]
     seconds: float | None = None
     events: int | None = None
 

@@ -8,6 +8,7 @@ import numpy as np
 class Encoding(NamedTuple):
     dtype: np.dtype
     table: np.ndarray | None = None  # 16-bit values of the 256 codes, for companded audio
+    silence: bytes = b"\0"
 
     def decode(self, data: bytes | bytearray, channels: int) -> np.ndarray:
         """Whole interleaved frames to (time, channels)."""
@@ -31,6 +32,6 @@ def _a_law() -> np.ndarray:
 ENCODINGS = {
     "s16le": Encoding(np.dtype("<i2")),
     "f32le": Encoding(np.dtype("<f4")),
-    "mulaw": Encoding(np.dtype("u1"), _mu_law()),
-    "alaw": Encoding(np.dtype("u1"), _a_law()),
+    "mulaw": Encoding(np.dtype("u1"), _mu_law(), b"\xff"),
+    "alaw": Encoding(np.dtype("u1"), _a_law(), b"\xd5"),
 }

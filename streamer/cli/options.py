@@ -184,6 +184,16 @@ outlets = group(
     ),
     setting("mqtt_ca", "PEM certificates to trust for the broker.", type=FILE),
 )
+platforms = group(
+    setting("twilio_token", "The account's auth token, which signs its streams.", metavar="SECRET"),
+    setting("twilio_url", "The address in the TwiML.  [default: wss://HOST/PATH]", metavar="URL"),
+    setting("genesys_key", "The AudioHook integration's API key.", metavar="KEY"),
+    setting("genesys_secret", "Its client secret, in base64.", metavar="SECRET"),
+    setting("audiosocket_port", "Take AudioSocket here.", type=click.IntRange(1, 65535)),
+    setting("audiosocket_allow", "Who may use that port.", multiple=True, metavar="ADDRESS[/BITS]"),
+    setting("metadata", "A call's attribute to pass on.", multiple=True, metavar="KEY"),
+    setting("cluster", "Share calls with the --mqtt broker's nodes of this name.", metavar="NAME"),
+)
 limits = group(
     setting("max_calls", "Calls held at once.", type=_COUNT),
     setting("max_channels", "Channels in a call.", type=click.IntRange(1, 16)),

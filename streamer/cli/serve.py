@@ -24,10 +24,11 @@ log = logging.getLogger(__name__)
 @options.scoring
 @options.words(default=False)
 @options.outlets
+@options.platforms
 @options.limits
 @options.config
 def command(as_json: bool, **values: Any) -> None:
-    """Take live calls on /v1/audio, and give their events on /v1/events and a dashboard.
+    """Take live calls from programs and phone platforms; serve their events and a dashboard.
 
     SIGTERM lets open calls go on for --drain-seconds; Ctrl-C finishes them at once.
     Each setting can also come from the environment: --max-calls is ERC_MAX_CALLS.

@@ -1,7 +1,9 @@
 """Who may connect: the Host and Origin checks, and tokens."""
 
+import base64
 import hmac
 import time
+from contextlib import suppress
 from typing import Literal
 
 from aiohttp import web
@@ -27,12 +29,27 @@ def check_access(request: web.Request, settings: Settings, right: Right, call: s
         _check_local(request, settings)
         return
     secret = settings.send_token if right == "send" else settings.watch_token
-    scheme, _, bearer = request.headers.get("Authorization", "").partition(" ")
-    token = bearer.strip() if scheme.lower() == "bearer" else request.query.get("token", "")
-    if not token:
+    if not (token := _given_token(request)):
         raise web.HTTPUnauthorized(text="a token is needed", headers={"WWW-Authenticate": "Bearer"})
     if not secret or not _grants(token.encode(errors="replace"), secret, call):
         raise web.HTTPForbidden(text=f"the token is wrong or expired, or may not {right} this")
+
+
+def check_unsigned(request: web.Request, settings: Settings, secrets: str) -> None:
+    """A platform whose own secret is not set may connect only as a local program may."""
+    if settings.has_tokens:
+        raise web.HTTPForbidden(text=f"this server needs {secrets} before it takes these calls")
+    check_access(request, settings, "send", None)
+
+
+def _given_token(request: web.Request) -> str:
+    scheme, _, credentials = request.headers.get("Authorization", "").partition(" ")
+    if scheme.lower() == "bearer":
+        return credentials.strip()
+    if scheme.lower() == "basic" and "token" not in request.query:
+        with suppress(ValueError):  # the user's name does not matter
+            return base64.b64decode(credentials).decode().partition(":")[2]
+    return request.query.get("token", "")
 
 
 def _grants(token: bytes, secret: str, call: str | None) -> bool:
@@ -44,7 +61,11 @@ def _grants(token: bytes, secret: str, call: str | None) -> bool:
         claims = jwt.decode(token, secret, ["HS256"], options={"require": ["exp", "call"]})
     except jwt.PyJWTError:
         return False
-    return claims["call"] == call and int(claims["exp"]) <= time.time() + MAX_TOKEN_LIFE_S
+    return (
+        call is not None
+        and claims["call"] == call
+        and int(claims["exp"]) <= time.time() + MAX_TOKEN_LIFE_S
+    )
 
 
 def _check_origin(request: web.Request, settings: Settings) -> None:

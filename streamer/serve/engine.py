@@ -219,10 +219,10 @@ class Engine:
         if patience_s <= 0 or self._usual_delay() > _BUSY_S:
             return False
         try:
-            await asyncio.wait_for(self._transcribers.acquire(), min(patience_s, _BUSY_S))
+            async with asyncio.timeout(min(patience_s, _BUSY_S)):
+                return await self._transcribers.acquire()
         except TimeoutError:
             return False
-        return True
 
     def _summarise(self, call: Conversation) -> None:
         self._hub.publish([SummarySoFar(call=call.id, summary=call.summary())])

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from streamer.errors import HistoryError
-from streamer.serve.hub import Message
+from streamer.serve.call_log import Message
 
 SCHEMA_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"erc1")

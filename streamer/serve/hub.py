@@ -8,39 +8,16 @@ import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
 
-from streamer.events import (
-    TYPES,
-    Alert,
-    CallEnd,
-    CallStart,
-    Event,
-    Gap,
-    SpeechStart,
-    SummarySoFar,
-    Turn,
-    to_json,
-)
+from streamer.events import TYPES, CallEnd, CallStart, Event, Gap
 from streamer.serve import metrics
+from streamer.serve.call_log import CallLog, Message, Origin
 
 PROVISIONAL = {"partial", "summary"}  # no `seq`, only for those who ask, and soon outdated
 DEFAULT_TYPES = frozenset(TYPES) - PROVISIONAL
 QUEUE_SIZE = 10_000  # events a subscriber may be behind; past it, the oldest give way to a gap
-REPLAY_SIZE = 1000  # events kept of each call
 ENDED_CALLS, ENDED_CALL_S = 250, 300.0  # how many finished calls are kept, and for how long
 _PARTIAL_BACKLOG = 16  # a reader further behind would only get partials that are stale
-
-
-class Message(NamedTuple):
-    call: str
-    type: str
-    seq: int | None
-    text: str
-
-    @classmethod
-    def of(cls, event: Event) -> "Message":
-        return cls(event.call, event.type, getattr(event, "seq", None), to_json(event))
 
 
 def _missed(call: str, events: int | None) -> Message:
@@ -48,8 +25,8 @@ def _missed(call: str, events: int | None) -> Message:
 
 
 class Subscription:
-    def __init__(self, types: frozenset[str]) -> None:
-        self.types = types
+    def __init__(self, types: frozenset[str], own_only: bool = False) -> None:
+        self.types, self.own_only = types, own_only
         self._queue: deque[Message] = deque()
         self._dropped: Counter[str] = Counter()
         self._ready = asyncio.Event()
@@ -101,47 +78,49 @@ class Subscription:
         return gaps + [self._queue.popleft() for _ in range(min(most, len(self._queue)))]
 
 
-class _CallLog:
-    def __init__(self, earlier_seq: int) -> None:
-        self.recent: deque[Message] = deque(maxlen=REPLAY_SIZE)
-        self.present: dict[tuple[str, str], Message] = {}
-        self.summary: list[Message] = []  # the latest, if there is one
-        self.seq = 0
-        self.earlier_seq = earlier_seq  # how far a finished call with the same id got
-
-    def add(self, event: Event, message: Message) -> None:
-        if isinstance(event, SummarySoFar):
-            self.summary = [message]
-            return
-        self.recent.append(message)
-        self.seq += 1
-        if isinstance(event, CallStart):
-            self.present["call_start", ""] = message
-        elif isinstance(event, SpeechStart):
-            self.present["speech_start", str(event.channel)] = message
-        elif isinstance(event, Turn):
-            self.present.pop(("speech_start", str(event.channel)), None)
-            self.present["turn", event.speaker] = message
-        elif isinstance(event, Alert):
-            self.present[key := (f"alert {event.rule}", event.speaker or "")] = message
-            if event.state == "cleared":
-                del self.present[key]
-
-
 class Hub:
     def __init__(self) -> None:
         self._subscriptions: dict[str | None, set[Subscription]] = defaultdict(set)
-        self._live: dict[str, _CallLog] = {}
-        self._ended: dict[str, tuple[float, _CallLog]] = {}
+        self._live: dict[str, CallLog] = {}
+        self._ended: dict[str, tuple[float, CallLog]] = {}
 
-    def publish(self, events: Iterable[Event]) -> None:
+    def publish(self, events: Iterable[Event], origin: Origin | None = None) -> None:
+        """`origin` is given for another node's events."""
         for event in events:
-            message = Message.of(event)
-            metrics.events.labels(message.type).inc()
+            log = self._log_for(event, origin)
+            message = Message.of(event, log.run)
+            if message.seq and (missed := message.seq - log.seq - 1) > 0:
+                log.recent.clear()
+                self._tell(_missed(event.call, missed))
+            if not origin:
+                metrics.events.labels(message.type).inc()
             if message.type != "partial":
-                self._remember(event, message)
+                log.add(event, message)
+            if isinstance(event, CallEnd):
+                self._retire(event.call)
             for subscription in self._watching(event.call):
-                subscription.offer(message)
+                if not (origin and subscription.own_only):
+                    subscription.offer(message)
+
+    def find(self, call: str) -> CallLog | None:
+        return self._ended[call][1] if call in self._ended else self._live.get(call)
+
+    def logs(self, node: str | None = None) -> list[tuple[str, CallLog]]:
+        """One node's calls, live or lately ended."""
+        ended = ((call, log) for call, (_, log) in self._ended.items())
+        return [(call, log) for call, log in (*self._live.items(), *ended) if log.node == node]
+
+    def lose(self, call: str) -> None:
+        """The node that held this live call is gone."""
+        self._live[call].lost = True
+        self._retire(call)
+        self._tell(Message.of(Gap(call=call, seq=None, lost="call")))
+
+    def revive(self, call: str, origin: Origin) -> None:
+        """A call that was lost goes on."""
+        if (log := self.find(call)) and log.lost:
+            log.live, log.lost, log.node = True, False, origin.node
+            self._live[call] = self._ended.pop(call)[1]
 
     def wants_partials(self, call: str) -> bool:
         return any("partial" in subscription.types for subscription in self._watching(call))
@@ -152,16 +131,16 @@ class Hub:
         call: str | None = None,
         types: frozenset[str] = DEFAULT_TYPES,
         since: int | None = None,
+        own_only: bool = False,
     ) -> Iterator[Subscription]:
         """Begin with what followed `since`, or else with the present state of live calls."""
-        subscription = Subscription(types)
+        subscription = Subscription(types, own_only)
         if call is not None and since is not None:
             self._replay(subscription, call, since)
         else:
             for name, log in self._live.items():
-                if call in (None, name):
-                    present = sorted(log.present.values(), key=lambda m: m.seq or 0)
-                    subscription.catch_up(present + log.summary)
+                if call in (None, name) and not (own_only and log.node):
+                    subscription.catch_up(log.present())
         self._subscriptions[call].add(subscription)
         try:
             yield subscription
@@ -183,29 +162,43 @@ class Hub:
         yield from self._subscriptions.get(None, ())
         yield from self._subscriptions.get(call, ())
 
-    def _remember(self, event: Event, message: Message) -> None:
-        if isinstance(event, CallStart):
-            earlier = self._ended.pop(event.call, None)
-            self._live[event.call] = _CallLog(earlier[1].seq if earlier else 0)
-        self._live[event.call].add(event, message)
-        if isinstance(event, CallEnd):
-            self._ended[event.call] = time.monotonic(), self._live.pop(event.call)
-            self._forget_old_calls()
+    def _tell(self, gap: Message) -> None:
+        for subscription in self._watching(gap.call):
+            if not subscription.own_only:
+                subscription.put(gap)
+
+    def _log_for(self, event: Event, origin: Origin | None) -> CallLog:
+        log = self.find(event.call)
+        if log and (origin.run == log.run if origin else not isinstance(event, CallStart)):
+            self.revive(event.call, origin or Origin(None, log.run))
+            return log
+        self._ended.pop(event.call, None)
+        origin = origin or Origin(None, max(time.time_ns(), log.run + 1 if log else 0))
+        log = self._live[event.call] = CallLog(origin, log.seq if log else 0)
+        return log
+
+    def _retire(self, call: str) -> None:
+        self._live[call].live = False
+        self._ended[call] = time.monotonic(), self._live.pop(call)
+        self._forget_old_calls()
 
     def _forget_old_calls(self) -> None:
-        for call, (ended_at, _) in list(self._ended.items()):
-            if len(self._ended) <= ENDED_CALLS and time.monotonic() - ended_at < ENDED_CALL_S:
+        for call, (ended_at, log) in list(self._ended.items()):
+            recent = time.monotonic() - ended_at < ENDED_CALL_S
+            if recent and len(self._ended) <= ENDED_CALLS:
                 return
-            del self._ended[call]
+            if not (recent and log.lost):  # its sender may be about to come back
+                del self._ended[call]
 
     def _replay(self, subscription: Subscription, call: str, since: int) -> None:
         self._forget_old_calls()
-        log = self._ended[call][1] if call in self._ended else self._live.get(call, _CallLog(0))
+        log = self.find(call) or CallLog(Origin(None, 0))
         if since > log.seq or 0 < since < log.earlier_seq:
             # The number may be from a call that is forgotten, or that had this id before.
             subscription.put(_missed(call, None))
             since = 0 if since > log.seq else since
         if (forgotten := log.seq - len(log.recent) - since) > 0:
             subscription.miss(call, forgotten)
-        subscription.catch_up(m for m in log.recent if (m.seq or 0) > since)
-        subscription.catch_up(log.summary if call in self._live else ())
+        subscription.catch_up(log.after(since))
+        if log.lost:
+            subscription.put(Message.of(Gap(call=call, seq=None, lost="call")))

@@ -23,6 +23,10 @@ async def outlets(hub: Hub, settings: Settings) -> AsyncIterator[History | None]
             from streamer.serve.mqtt import publishing
 
             await stack.enter_async_context(publishing(hub, settings))
+        if settings.cluster:
+            from streamer.serve.cluster import clustering
+
+            await stack.enter_async_context(clustering(hub, settings))
         if settings.store:
             history = History(settings.store, create=True)
             if settings.retention_days is not None:

@@ -19,6 +19,7 @@ from streamer.serve.call_routes import CallRoutes
 from streamer.serve.engine import Engine
 from streamer.serve.events_route import EventsRoute
 from streamer.serve.hub import Hub
+from streamer.serve.ingest.routes import PlatformRoutes
 from streamer.serve.outlets import outlets
 from streamer.serve.pages import add_dashboard
 from streamer.serve.settings import Settings
@@ -49,17 +50,22 @@ async def serving(settings: Settings, tracker: Tracker) -> AsyncIterator[Server]
     # The stack unwinds from the bottom: calls end, subscribers hear of it, then the broker does.
     async with AsyncExitStack() as stack:
         history = await stack.enter_async_context(outlets(hub, settings))
-        app = _application(settings, tracker, hub, engine)
+        admission = Admission(tracker, hub, engine, settings)
+        app, platforms = _application(admission, hub), PlatformRoutes(admission)
+        platforms.add_to(app)
         add_dashboard(app, settings, history)
         runner = web.AppRunner(app, access_log=None, logger=_quiet, shutdown_timeout=FAREWELL_S / 2)
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
         stack.push_async_callback(hub.close, FAREWELL_S)
         await stack.enter_async_context(engine.running())
+        await stack.enter_async_context(platforms.listening())
         yield Server(hub, engine, await _listen(runner, settings))
 
 
-def _application(settings: Settings, tracker: Tracker, hub: Hub, engine: Engine) -> web.Application:
+def _application(admission: Admission, hub: Hub) -> web.Application:
+    settings, engine = admission.settings, admission.engine
+
     async def health(_: web.Request) -> web.Response:
         state = engine.state(settings.max_calls)
         return web.json_response({"status": state}, status=200 if state == "ok" else 503)
@@ -75,7 +81,7 @@ def _application(settings: Settings, tracker: Tracker, hub: Hub, engine: Engine)
     app.router.add_get("/healthz", health)
     app.router.add_get("/metrics", prometheus)
     app.router.add_get("/v1/events", EventsRoute(hub, settings).handle)
-    calls = CallRoutes(Admission(tracker, engine, settings), hub)
+    calls = CallRoutes(admission, hub)
     app.router.add_get("/v1/audio", calls.audio)
     app.router.add_get("/v1/text", calls.text)
     return app

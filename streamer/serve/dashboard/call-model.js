@@ -53,6 +53,11 @@ export class CallModel {
         this.raised[event.state === "raised" ? "set" : "delete"](`${event.speaker} ${event.rule}`, event);
         break;
       case "gap":
+        if (event.lost === "call") {
+          this.state = "lost";
+          this.notes.add("The server that held this call was lost. It goes on if its sender reconnects.");
+          break;
+        }
         this.notes.add(`Some ${event.lost === "audio" ? "audio was" : "events were"} lost.`);
         if (event.lost === "events" && event.events === null && this.state === "live") this.state = "lost";
         break;

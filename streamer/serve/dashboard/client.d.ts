@@ -63,7 +63,7 @@ export type CallEvent = { v: 1; call: string } & (
       turns: number[];
     }
   | { type: "summary"; summary: Summary }
-  | { type: "gap"; seq: number | null; lost: "audio" | "events"; seconds: number | null; events: number | null }
+  | { type: "gap"; seq: number | null; lost: "audio" | "events" | "call"; seconds: number | null; events: number | null }
   | { type: "error"; seq: number; message: string }
   | { type: "call_end"; seq: number; summary: Summary }
 );

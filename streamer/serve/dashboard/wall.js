@@ -87,8 +87,14 @@ export class Wall {
     }
     if (this.#changed.size) setTimeout(() => this.draw(), 30);
     const text = this.#search.value.trim().toLowerCase();
+    const choice = this.#filter.value;
+    const wanted = Object.hasOwn(FILTERS, choice) ? FILTERS[choice] : (call) => tags(call).includes(choice);
+    const choices = [...new Set([...Object.keys(FILTERS), ...[choice, ...all.flatMap(({ call }) => tags(call))].sort()])];
+    if (choices.join() !== [...this.#filter.options].map(({ value }) => value).join()) {
+      fill(this.#filter, choices.map((value) => h("option", { value, selected: value === choice }, value)));
+    }
     const shown = all
-      .filter(({ call, card }) => card.firstChild && call.id.toLowerCase().includes(text) && FILTERS[this.#filter.value](call))
+      .filter(({ call, card }) => card.firstChild && wanted(call) && [call.id, ...tags(call)].join("\n").toLowerCase().includes(text))
       .sort((a, b) => b.urgency - a.urgency);
     keepingFocus(this.#cards, () => arrange(this.#cards, shown.map(({ card }) => card)));
     fill(this.#counts, `${live.length} live`, alerted > 0 && h("span", { class: "state alerted" }, `${alerted} with an alert`));
@@ -97,6 +103,8 @@ export class Wall {
       all.length ? "Try another search or filter." : "Calls appear here as they connect. To try it, use your microphone, or drop a recording on this page."));
   }
 }
+
+const tags = (call) => Object.entries(call.metadata).map(([key, value]) => `${capital(key)}: ${value}`);
 
 function drawCard(entry) {
   const { call, card } = entry;
@@ -108,6 +116,7 @@ function drawCard(entry) {
   fill(card,
     h("div", { class: "top" }, h("b", { class: "name" }, call.id),
       h("span", { class: "hint" }, { ended: "Ended · ", lost: "Lost · " }[call.state], call.length)),
+    tags(call).length > 0 && h("span", { class: "hint name" }, tags(call).join(" · ")),
     scored.map((party) => {
       const turn = call.latest.get(party.speaker);
       return h("div", { class: "top" }, who(party), turn ? emotionChip(turn) : h("span", { class: "hint" }, "has not spoken"));

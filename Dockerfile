@@ -1,0 +1,16 @@
+FROM python:3.12-slim AS build
+WORKDIR /source
+COPY pyproject.toml README.md LICENSE ./
+COPY streamer streamer
+COPY models models
+RUN python -m venv /opt/erc && /opt/erc/bin/pip install --no-cache-dir .
+
+FROM python:3.12-slim
+COPY --from=build /opt/erc /opt/erc
+RUN useradd --uid 10001 --create-home erc
+USER 10001
+# The default model's licence bars commercial use.
+ENV PATH=/opt/erc/bin:$PATH ERC_HOST=0.0.0.0 ERC_MODEL=open
+EXPOSE 8765
+ENTRYPOINT ["erc-stream"]
+CMD ["serve"]
