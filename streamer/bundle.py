@@ -90,7 +90,7 @@ def load_bundle(model: str | Path) -> Bundle:
         encoder, cell = _open(folder, description.encoder), _open(folder, description.cell)
         _check_parts(description, encoder, cell)
         meter = VoiceMeter(encoder, prosody=description.prosody)
-        reader = description.words and Reader(partial(_open, folder, description.words))
+        reader = Reader(partial(_open, folder, description.words)) if description.words else None
         backward, review = (
             f and _open(folder, f) for f in (description.backward, description.review)
         )

@@ -57,19 +57,19 @@ class Call(Conversation):
         events = self.start()
         for first in range(0, len(array), size := self.listener.block_size):
             events += self.describe(self.listener.push(array[first : first + size]))
-        return events
+        return self._release(events)
 
     def skip(self, seconds: float) -> list[Event]:
         """Report lost audio. Open turns are finished, and later times stay right."""
         if not 0 < seconds < math.inf:
             raise InputError(f"cannot skip {seconds} seconds")
-        return self.start() + self.describe(self.listener.skip(seconds))
+        return self._release(self.start() + self.describe(self.listener.skip(seconds)))
 
     def end(self, error: str | None = None) -> list[Event]:
         """Finish the open turns and the call; `error` says why, if it ends too soon."""
         if self._ended:
             return []
-        return self.start() + self.describe(self.listener.end()) + self.close(error)
+        return self._release(self.start() + self.describe(self.listener.end()) + self.close(error))
 
     def describe(self, heard: Sequence[Heard], transcribe: bool = True) -> list[Event]:
         """Turn what the listener heard into events; it must come in the listener's order."""

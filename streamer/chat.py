@@ -46,10 +46,12 @@ class Chat(Conversation):
             party = make_party(None, speaker, self._role_for(speaker), self._score_agents)
         start = self._clock
         self._clock = round(start + min(_LONGEST_S, _WORD_S * max(1, len(text.split()))), 3)
-        return events + self._take(self._draft(party, start, self._clock, None, text))
+        return self._release(
+            events + self._take(self._draft(party, start, self._clock, None, text))
+        )
 
     def end(self, error: str | None = None) -> list[Event]:
-        return [] if self._ended else self.start() + self.close(error)
+        return [] if self._ended else self._release(self.start() + self.close(error))
 
     def _move_clock(self, seconds: float) -> None:
         self._clock += seconds

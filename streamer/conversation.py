@@ -3,13 +3,17 @@
 import heapq
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
+
+from msgspec.structs import asdict, replace
 
 from streamer.bundle import Bundle
 from streamer.dialogue.alerts import Alerts, Change
 from streamer.dialogue.cell import DialogueState, Inputs, Step, make_inputs
 from streamer.dialogue.decoder import Decoder
+from streamer.dialogue.hindsight import Remembered, digested, revise
 from streamer.dialogue.rules import Rule
 from streamer.dialogue.summary import Timed, Totals
 from streamer.errors import InputError
@@ -21,6 +25,7 @@ from streamer.events import (
     Error,
     Event,
     Gap,
+    Hindsight,
     Partial,
     Party,
     Summary,
@@ -30,6 +35,7 @@ from streamer.features.voice import Voice
 from streamer.words.masking import mask_numbers
 
 MAX_ID_LENGTH = 200
+REMEMBERED_TURNS = 1000  # of a live call, for hindsight
 
 
 class Policy(NamedTuple):
@@ -38,6 +44,7 @@ class Policy(NamedTuple):
     bundle: Bundle
     rules: Sequence[Rule]
     mask: bool
+    hindsight: bool  # hold every event back until the end, and rescore
 
 
 class Draft(NamedTuple):
@@ -65,7 +72,12 @@ class Conversation:
         self.id = call
         self.parties: list[Party] = []  # so far
         self._policy, self._model = policy, policy.bundle.description
-        self._opening: dict[str, Any] = {"rate": None, "metadata": dict(metadata)}
+        self._opening: dict[str, Any] = {
+            "rate": None,
+            "metadata": dict(metadata),
+            "model": self._model.name,
+            "labels": self._model.labels,
+        }
         self._dialogue = DialogueState(policy.bundle.cell)
         self._decoder = Decoder(self._model.decoder)
         self._totals = Totals()
@@ -75,6 +87,8 @@ class Conversation:
         self._seq = itertools.count(1)
         self._started = self._ended = False
         self._resumed: list[Event] = []
+        self._withheld: list[Event] = []
+        self._past: deque[Remembered] = deque(maxlen=None if policy.hindsight else REMEMBERED_TURNS)
 
     @property
     def seconds(self) -> float | None:
@@ -93,8 +107,7 @@ class Conversation:
             resumed, self._resumed = self._resumed, []
             return resumed
         self._started = True
-        model = {"model": self._model.name, "labels": self._model.labels}
-        return [CallStart(**self._header(), parties=[*self.parties], **model, **self._opening)]
+        return [CallStart(**self._header(), parties=[*self.parties], **self._opening)]
 
     def resume(self, earlier: Sequence[Event], away_s: float) -> None:
         """Go on from the events of a node that was lost; `start` then gives a gap.
@@ -118,6 +131,36 @@ class Conversation:
         self._ended = True
         events: list[Event] = [Error(**self._header(), message=error)] if error else []
         return [*events, CallEnd(**self._header(), summary=self._totals.summary(self.seconds))]
+
+    def hindsight(self) -> Hindsight:
+        """The turns so far, rescored with all of them known."""
+        return Hindsight(call=self.id, turns=revise(self._policy.bundle, [*self._past]))
+
+    def _release(self, events: list[Event]) -> list[Event]:
+        if not self._policy.hindsight:
+            return events
+        self._withheld += events
+        return [*self._retell()] if self._ended else []
+
+    def _retell(self) -> Iterator[Event]:
+        """The call's events again, with the turns revised and all that follows from them."""
+        revisions = {each.turn: asdict(each) for each in self.hindsight().turns}
+        lost_s, past = self._totals.lost_s, iter(self._past)
+        self._seq, self._totals, alerts = itertools.count(1), Totals(), Alerts(self._policy.rules)
+        self._totals.lost_s = lost_s
+        for party in self.parties:
+            self._totals.join(party)
+            alerts.join(party)
+        for event in self._withheld:
+            if isinstance(event, Turn):
+                yield (turn := replace(event, **revisions.get(event.turn, {}), **self._header()))
+                timed = Timed(turn, *next(past)[2:4])
+                changes = alerts.on_turn(timed, self._totals.add(timed))
+                yield from self._announce([each for each in changes if each.kind == "emotion"])
+            elif isinstance(event, CallEnd):
+                yield from self.close()
+            elif not (isinstance(event, Alert) and event.kind == "emotion"):
+                yield replace(event, **self._header())
 
     def _move_clock(self, seconds: float) -> None:
         raise NotImplementedError
@@ -151,6 +194,11 @@ class Conversation:
         if turn.emotion:
             self._decoder.accept(turn.speaker, turn.emotion)
         self._last[turn.speaker] = draft.end, draft.text or ""
+        chances = draft.step.probabilities[0] if turn.emotion else None
+        inputs = digested(draft.inputs, draft.step)
+        self._past.append(
+            Remembered(turn.turn, turn.speaker, draft.start, draft.end, inputs, chances)
+        )
         timed = Timed(turn, draft.start, draft.end)
         changes = self._alerts.on_turn(timed, self._totals.add(timed))
         return [turn, *self._announce(changes)]

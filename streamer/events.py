@@ -104,6 +104,11 @@ class _Utterance(_Event, frozen=True, kw_only=True):
     prosody: Prosody | None = None
     attended: list[Attended] | None = None
 
+    @property
+    def seconds(self) -> float:
+        """0 if the turn came as text."""
+        return (self.end or 0) - (self.start or 0)
+
 
 class Turn(_Utterance, frozen=True, kw_only=True, tag="turn"):
     """One utterance, and how it sounds. The scores are null if the party is not scored."""
@@ -133,6 +138,21 @@ class SummarySoFar(_Event, frozen=True, kw_only=True, tag="summary"):
     summary: Summary
 
 
+class Revision(msgspec.Struct, frozen=True):
+    turn: int
+    emotion: str
+    confidence: float
+    shift: bool
+    sentiment: float
+    probabilities: dict[str, float]
+
+
+class Hindsight(_Event, frozen=True, kw_only=True, tag="hindsight"):
+    """A finished call's scored turns, as they seem with all of it known."""
+
+    turns: list[Revision]
+
+
 class Gap(_Event, frozen=True, kw_only=True, tag="gap"):
     """Lost audio (`seconds` of it); or, with no `seq`, missed events or a call whose node is gone."""
 
@@ -154,7 +174,18 @@ class CallEnd(_Numbered, frozen=True, kw_only=True, tag="call_end"):
     summary: Summary
 
 
-Event = CallStart | SpeechStart | Turn | Partial | Alert | SummarySoFar | Gap | Error | CallEnd
+Event = (
+    CallStart
+    | SpeechStart
+    | Turn
+    | Partial
+    | Alert
+    | SummarySoFar
+    | Hindsight
+    | Gap
+    | Error
+    | CallEnd
+)
 TYPES: tuple[str, ...] = tuple(kind.__struct_config__.tag for kind in get_args(Event))
 
 _encoder = msgspec.json.Encoder()

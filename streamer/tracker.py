@@ -19,7 +19,7 @@ from streamer.conversation import Policy
 from streamer.dialogue.roster import MAX_SPEAKERS
 from streamer.dialogue.rules import make_rules
 from streamer.enrolment import enrol
-from streamer.errors import InputError, NetworkError
+from streamer.errors import BundleError, InputError, NetworkError
 from streamer.features.voiceprints import FilterBankSpeakerModel, SpeakerModel
 from streamer.parties import MixedLine, OwnChannels, Roles, Seating, parse_roles
 from streamer.words.whisper import Whisper
@@ -41,16 +41,23 @@ class Tracker:
         speaker_model: str | Path | None = None,
         words: bool | str | Path = False,
         mask: bool = True,
+        hindsight: bool = False,
     ) -> None:
         """`model` is `default`, `open`, or a folder. `alerts` replaces the default rules.
 
         `enroll` maps `NAME` or `NAME:ROLE` to a sample of that voice. `words` turns transcripts
-        on, and may name a Whisper size or folder. `mask` hides numbers in all text.
+        on, and may name a Whisper size or folder. `mask` hides numbers in all text. With
+        `hindsight`, a call gives no events until `end`, and then all of them, rescored.
         """
         self.bundle = load_bundle(model)
+        if self.bundle.review and not hindsight:
+            raise BundleError(
+                f"model {str(model)!r} looks ahead: it scores a turn by later ones too, so it "
+                "cannot run live; use it on files with --hindsight"
+            )
         self.score_agents = score_agents
         rules = make_rules(alerts, self.bundle.description.labels, score_agents)
-        self._policy = Policy(self.bundle, rules, mask)
+        self._policy = Policy(self.bundle, rules, mask, hindsight)
         if speaker_model:
             self._speaker_model = FilterBankSpeakerModel(Path(speaker_model))
         self._known = enrol(self._speaker_model, enroll) if enroll else []

@@ -148,9 +148,9 @@ async def refusal(server, path, **details):
     return caught.value.response.status_code, caught.value.response.body.decode()
 
 
-async def fetch(server, path, **details):
+async def fetch(server, path, method="GET", **details):
     url = server.url.replace("ws", "http", 1) + path
-    async with aiohttp.request("GET", url, **details) as response:
+    async with aiohttp.request(method, url, **details) as response:
         return response.status, await response.text()
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import http.server
+import json
 import re
 import shutil
 import threading
@@ -229,3 +230,42 @@ async def test_the_example_page(page, serve, phone_call, other_origin, allowed):
     events = await send_call(server, phone_call.tobytes(), f"call={quote(MARKUP)}&{PHONE}")
     cells = page.locator("tbody td:first-child")
     await expect(cells).to_have_text([MARKUP] * len(of_type("turn", events)) * allowed)
+
+
+async def test_a_chat_shows_its_words_as_text_and_its_queue_is_a_filter(page, serve, tracker):
+    server = await serve()
+    scripted(server, tracker, "other", "neutral")
+    await page.goto(server.dashboard)
+    async with dial(server, "/v1/text?call=chat&queue=billing") as chat:
+        await chat.send(json.dumps({"type": "text", "speaker": "customer", "text": MARKUP}))
+        await page.get_by_label("Filter").select_option("Queue: billing")
+        await expect(page.locator(".card")).to_have_count(1)
+        await expect(page.locator(".card")).to_contain_text(MARKUP)
+        await page.locator(".card").click()
+        await expect(page.locator("blockquote")).to_have_text(MARKUP)
+        await expect(page.locator(".turns time")).to_have_text(["#1"])
+        server.hub.lose("chat")
+        await expect(page.locator(".notes")).to_contain_text("was lost")
+
+
+async def test_a_stored_call_can_be_seen_in_hindsight_and_corrected(
+    page, serve, phone_call, tmp_path
+):
+    server = await serve(store=tmp_path / "calls.db")
+    await send_call(server, phone_call.tobytes())
+    await asyncio.sleep(1)
+    await page.goto(f"{server.dashboard}#past=1")
+    chances = page.locator(".chance")
+    await expect(chances).to_have_count(6)
+    live = await chances.all_text_contents()
+    await page.get_by_role("button", name="Hindsight").click()
+    await expect(chances).not_to_have_text(live)
+    await page.get_by_label("The right label").fill("Fed up")
+    await page.keyboard.press("Enter")
+    await expect(page.locator(".turns")).to_contain_text("Corrected: fed up")
+    await page.reload()
+    await expect(page.get_by_label("The right label")).to_have_value("fed up")
+    await page.get_by_role("link", name="History").click()
+    async with page.expect_download() as download:
+        await page.get_by_role("button", name="Export corrections").click()
+    assert '"fed up"' in (await (await download.value).path()).read_text()

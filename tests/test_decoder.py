@@ -1,3 +1,4 @@
+import itertools
 import json
 import math
 from collections import Counter
@@ -7,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import json_lines, run
 
-from streamer.dialogue.decoder import Decoder, DecoderSettings
+from streamer.bundle import load_bundle
+from streamer.dialogue.decoder import Decoder, DecoderSettings, search
 
 SCORES = st.fixed_dictionaries({label: st.floats(1e-6, 1) for label in "abc"})
 
@@ -87,3 +89,49 @@ def test_decode_refuses_an_impossible_shift(shift):
     result = run("decode", "-", "--shift", shift, input="")
     assert result.returncode == 2
     assert "--shift" in result.stderr
+
+
+def joint(dialogue, labels, shift, terms):
+    """The paper's equation 1, written out apart from the decoder."""
+    chance, last, blocks = 1.0, {}, Counter()
+    for (speaker, scores), label in zip(dialogue, labels, strict=True):
+        stays = last.get(speaker) == label
+        chance *= scores[label]
+        if terms != "assignment":
+            chance *= 1 - shift if stays else shift
+        if terms != "shift" and not stays:
+            chance *= (blocks[label] or 1) / (blocks.total() + 1)
+        blocks[label] += not stays
+        last[speaker] = label
+    return chance
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from("XY"), SCORES), min_size=1, max_size=5),
+    st.floats(0.05, 0.95),
+    st.sampled_from(["both", "shift", "assignment"]),
+)
+def test_a_wide_beam_equals_exhaustive_search(dialogue, shift, terms):
+    every = itertools.product("abc", repeat=len(dialogue))
+    best = max(joint(dialogue, labels, shift, terms) for labels in every)
+    found = search(dialogue, DecoderSettings(shift, terms=terms), beam=3**5)
+    assert math.isclose(joint(dialogue, found, shift, terms), best)
+
+
+@pytest.fixture(scope="module")
+def shipped():
+    return load_bundle("open").description.decoder
+
+
+@given(dialogue=st.lists(st.tuples(st.sampled_from("XYZ"), SCORES), max_size=40))
+def test_the_narrowest_search_is_the_live_decoder_and_repeats_give_the_last_pass(shipped, dialogue):
+    live = Decoder(shipped)
+    for repeats in (1, 2):
+        assert search(dialogue, shipped, 1, repeats) == [live.step(*turn) for turn in dialogue]
+
+
+def test_a_beam_lets_later_turns_decide_an_earlier_one():
+    rows = row(1, "A", 0.45), row(2, "A", 0.45), row(1, "A", 0.99)
+    text = "\n".join(map(json.dumps, rows))
+    result = run("decode", "-", "--shift", 0.2, "--beam", 4, input=text)
+    assert [r["emotion"] for r in json_lines(result.stdout)] == ["angry", "neutral", "angry"]

@@ -3,7 +3,7 @@
 import json
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import count
 from typing import Any, TextIO
 
@@ -11,10 +11,12 @@ import click
 import msgspec
 
 from streamer.cli.display import report
-from streamer.dialogue.decoder import Decoder, DecoderSettings
+from streamer.dialogue.decoder import Decoder, DecoderSettings, search
 from streamer.errors import InputError
 
 MAX_LINE = 1 << 20  # characters
+
+Fields = dict[str, Any]
 
 
 class _Row(msgspec.Struct):
@@ -38,8 +40,21 @@ class _Row(msgspec.Struct):
 @click.option(
     "--weight", default=1.0, show_default=True, help="The decoder's weight against the scores."
 )
+@click.option(
+    "--terms",
+    type=click.Choice(["both", "shift", "assignment"]),
+    default="both",
+    show_default=True,
+    help="Which of the decoder's terms count.",
+)
+@click.option(
+    "--beam", type=click.IntRange(1, 10_000), default=1, show_default=True, help="Paths kept: n."
+)
+@click.option(
+    "--repeats", type=click.IntRange(1, 100), default=1, show_default=True, help="Passes: K."
+)
 @click.option("--json", is_flag=True, hidden=True, expose_value=False)
-def command(file: TextIO, **values: float) -> int:
+def command(file: TextIO, beam: int, repeats: int, **values: object) -> int:
     """Set `emotion` on each JSON line of FILE (- for standard input) by dialogue decoding.
 
     Lines have `call`, `speaker` and `probabilities`, in spoken order. Other keys are kept.
@@ -48,19 +63,43 @@ def command(file: TextIO, **values: float) -> int:
         settings = msgspec.convert(values, DecoderSettings)
     except msgspec.ValidationError as error:
         raise click.UsageError(str(error).replace("`$.", "`--")) from None
+    bad_lines: list[int] = []
+    rows = _rows(file, bad_lines)
+    for fields in (
+        _greedy(rows, settings) if beam == repeats == 1 else _whole(rows, settings, beam, repeats)
+    ):
+        print(json.dumps(fields), flush=not file.seekable())
+    return int(bool(bad_lines))
+
+
+def _greedy(rows: Iterable[tuple[Fields, _Row]], settings: DecoderSettings) -> Iterator[Fields]:
     decoders: dict[str, Decoder] = defaultdict(lambda: Decoder(settings))
-    status = 0
+    for fields, row in rows:
+        yield fields | {
+            "emotion": decoders[str(row.call)].step(str(row.speaker), row.probabilities)
+        }
+
+
+def _whole(
+    rows: Iterable[tuple[Fields, _Row]], settings: DecoderSettings, beam: int, repeats: int
+) -> Iterator[Fields]:
+    """It looks ahead, so nothing comes out until the input has ended."""
+    rows, calls = list(rows), defaultdict(list)
+    for _, row in rows:
+        calls[str(row.call)].append((str(row.speaker), row.probabilities))
+    labels = {call: iter(search(turns, settings, beam, repeats)) for call, turns in calls.items()}
+    for fields, row in rows:
+        yield fields | {"emotion": next(labels[str(row.call)])}
+
+
+def _rows(file: TextIO, bad_lines: list[int]) -> Iterator[tuple[Fields, _Row]]:
     for number, line in _lines(file):
         try:
-            fields: dict[str, Any] = msgspec.json.decode(line, type=dict)
-            row = msgspec.convert(fields, _Row, strict=False)
+            fields = msgspec.json.decode(line, type=dict)
+            yield fields, msgspec.convert(fields, _Row, strict=False)
         except (msgspec.DecodeError, RecursionError) as error:
             report(f"{file.name}, line {number}: {error}")
-            status = 1
-            continue
-        fields["emotion"] = decoders[str(row.call)].step(str(row.speaker), row.probabilities)
-        print(json.dumps(fields), flush=not file.seekable())
-    return status
+            bad_lines.append(number)
 
 
 def _lines(file: TextIO) -> Iterator[tuple[int, str]]:

@@ -1,6 +1,8 @@
 """Events as lines on standard output, and errors on standard error."""
 
+import json
 import sys
+from typing import Any
 
 import click
 
@@ -86,3 +88,22 @@ def _total(speaker: SpeakerSummary) -> str:
     parts = [f"{share:.0%} {printable(label)}" for label, share in shares if share]
     talk = f"{speaker.talk_time:.0f} s in {speaker.turns} turn(s)"
     return f"{who(speaker.speaker, speaker.role)}: {', '.join([talk, *parts])}"
+
+
+def print_figures(figures: dict[str, Any], as_json: bool) -> None:
+    click.echo(json.dumps(figures) if as_json else "\n".join(_lines(figures)))
+
+
+def _lines(figures: dict[str, Any], indent: str = "") -> list[str]:
+    lines = []
+    for key, value in figures.items():
+        name = indent + printable(key)
+        if not isinstance(value, dict):
+            lines.append(f"{name:<22} {'-' if value is None else value}")
+        elif any(isinstance(inner, dict) for inner in value.values()):
+            lines += [name, *_lines(value, indent + "  ")]
+        elif value:
+            lines.append(
+                f"{name:<22} " + ", ".join(f"{printable(k)} {v}" for k, v in value.items())
+            )
+    return lines

@@ -1,7 +1,6 @@
 """`erc-stream evaluate`."""
 
 import importlib.util
-import json
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ from rich.console import Console
 from rich.progress import track
 
 from streamer.cli import options
-from streamer.cli.display import printable, report
+from streamer.cli.display import print_figures, report
 from streamer.errors import InputError, StreamerError
 from streamer.tables import column_name
 from streamer.tracker import Tracker
@@ -87,21 +86,6 @@ def command(
         disable=not console.is_terminal,
     )
     figures = score([outcome for call in played for outcome in call], columns)
-    click.echo(json.dumps(figures) if as_json else "\n".join(_lines(figures)))
+    print_figures(figures, as_json)
     if picture:
         draw_confusion(figures["confusion"], labels, picture)
-
-
-def _lines(figures: dict[str, Any], indent: str = "") -> list[str]:
-    lines = []
-    for key, value in figures.items():
-        name = indent + printable(key)
-        if not isinstance(value, dict):
-            lines.append(f"{name:<22} {'-' if value is None else value}")
-        elif any(isinstance(inner, dict) for inner in value.values()):
-            lines += [name, *_lines(value, indent + "  ")]
-        elif value:
-            lines.append(
-                f"{name:<22} " + ", ".join(f"{printable(k)} {v}" for k, v in value.items())
-            )
-    return lines

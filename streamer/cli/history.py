@@ -9,7 +9,7 @@ import click
 from streamer.cli import options
 from streamer.cli.display import clock, printable
 from streamer.errors import HistoryError
-from streamer.serve.export import FORMATS, export
+from streamer.serve.export import FORMATS, export, export_corrections
 from streamer.serve.history import History
 
 
@@ -17,7 +17,10 @@ from streamer.serve.history import History
 @click.argument("store", type=options.FILE)
 @click.option("--call", help="Only the calls with this id.")
 @click.option(
-    "--export", "form", type=click.Choice(FORMATS, False), help="Print events, or turns as CSV."
+    "--export",
+    "form",
+    type=click.Choice([*FORMATS, "corrections"], False),
+    help="Print events, turns as CSV, or corrected calls as the CSV that `train` takes.",
 )
 @click.option("--delete", metavar="CALL", help="Delete every call with this id.")
 def command(store: Path, call: str | None, form: str | None, delete: str | None) -> None:
@@ -35,7 +38,8 @@ def command(store: Path, call: str | None, form: str | None, delete: str | None)
         raise HistoryError(f"{store}: there is no call {call!r}")
     if form:
         events = (event for each in found for event in history.events(each.id))
-        sys.stdout.buffer.writelines(line.encode() for line in export(events, form))
+        lines = export(events, form) if form in FORMATS else export_corrections(history, call)
+        sys.stdout.buffer.writelines(line.encode() for line in lines)
         return
     for each in found:
         began = f"{datetime.fromtimestamp(each.started):%Y-%m-%d %H:%M}"

@@ -68,6 +68,7 @@ def make_tracker(values: dict[str, Any]) -> Tracker:
             values["model"],
             alerts=alerts,
             words=values["words"] and values["whisper"],
+            hindsight=values.get("hindsight", False),
             mask=not values["keep_numbers"],
             **{name: values[name] for name in ("score_agents", "enroll", "speaker_model")},
         )

@@ -18,7 +18,7 @@ Other commands, each with its own --help:
   history   list, export or delete stored calls
   devices   list the microphones
   decode    run the dialogue decoder on any classifier's scores
-  train     make a model bundle from a recipe
+  train     adapt a model to your own calls, or make one from a recipe
   evaluate  score a model on labelled clips
   schema    print the events' JSON Schema
 """
@@ -35,6 +35,7 @@ Other commands, each with its own --help:
     help="Write the files' timelines as one page.",
 )
 @click.option("--rttm", type=options.FILE, metavar="OUT.rttm", help="Write who spoke when.")
+@click.option("--hindsight", is_flag=True, help="Rescore each file with all of it known.")
 @options.as_json
 @options.scoring
 @options.words(default=True)
@@ -69,8 +70,8 @@ def command(
     if mic or realtime:
         from streamer.cli import live, loop
 
-        if report:
-            raise click.UsageError("--report does not go with --mic or --realtime")
+        if report or values["hindsight"]:
+            raise click.UsageError("--report and --hindsight do not go with --mic or --realtime")
         settings, tracker = options.make_settings(values), options.make_tracker(values)
         with rttm_writer(rttm) as record:
             return loop.run(

@@ -1,26 +1,45 @@
 """`erc-stream train`."""
 
+import json
 from pathlib import Path
+from typing import Any
 
 import click
 
 from streamer import bundle
 from streamer.cli import options
+from streamer.cli.display import print_figures
 from streamer.errors import StreamerError
-from streamer.training.recipe import AnyRecipe, SpeakerRecipe, WordsRecipe, read_recipe
+from streamer.training.corpora import read_labelled
+from streamer.training.labelled import LabelledTurn
+from streamer.training.recipe import AnyRecipe, SpeakerRecipe, Variant, WordsRecipe, read_recipe
 
-_SHIPPED = (*bundle.SHIPPED, "speakers", "words")
+_RECIPES = (*bundle.SHIPPED, "speakers", "words")
 
 
 @click.command()
-@click.argument("recipe")
+@click.argument("source")
+@click.option("--out", type=options.FILE, required=True, help="The folder to write.")
 @click.option(
     "--data",
     type=options.FILE,
-    required=True,
-    help="The folder that the recipe's paths start from.",
+    help="A recipe's folder of data; or recordings, named by call, for rows with no audio.",
 )
-@click.option("--out", type=options.FILE, required=True, help="The bundle's folder.")
+@options.model
+@click.option("--steps", type=click.IntRange(1), default=130, show_default=True)
+@click.option("--seed", type=click.IntRange(0, 2**31), default=0, show_default=True)
+@click.option("--listener", is_flag=True, help="Update the listeners' states too.")
+@click.option("--bidirectional", is_flag=True, help="Add a cell that runs backwards. Looks ahead.")
+@click.option("--attention", is_flag=True, help="Attend over all emotion states. Looks ahead.")
+@click.option("--party-state/--no-party-state", default=True, help="An ablation.")
+@click.option("--emotion-gru/--no-emotion-gru", default=True, help="An ablation.")
+@click.option(
+    "--features",
+    multiple=True,
+    metavar="KIND",
+    help="Study the paper's network on voice, words, cnn, files or a Hugging Face text encoder.",
+)
+@click.option("--regress", is_flag=True, help="Study valence, arousal, expectancy and power.")
 @click.option(
     "--cache",
     type=options.FILE,
@@ -29,40 +48,87 @@ _SHIPPED = (*bundle.SHIPPED, "speakers", "words")
     help="For features and checkpoints.",
 )
 @click.option(
-    "--set",
-    "changes",
-    multiple=True,
-    metavar="KEY=VALUE",
-    help="Override a key, as in cell.steps=200.",
+    "--set", "changes", multiple=True, metavar="KEY=VALUE", help="Override a key of a recipe."
 )
-def command(recipe: str, data: Path, out: Path, cache: Path, changes: tuple[str, ...]) -> None:
-    """Make a model. RECIPE is default, open, speakers, words, or a TOML file.
+@options.as_json
+def command(
+    source: str, out: Path, data: Path | None, changes: tuple[str, ...], **own: Any
+) -> None:
+    """Adapt --model to your own calls: SOURCE is a CSV of labelled turns, or a corpus's folder.
 
+    Or make a model from nothing: SOURCE is a TOML recipe, or default, open, speakers or words.
     Run the same command again to go on after a stop.
     """
-    path = bundle.shipped_folder() / f"{recipe}.toml" if recipe in _SHIPPED else Path(recipe)
     try:
-        _follow(read_recipe(path, changes), data, cache, out)
+        if source in _RECIPES or source.lower().endswith(".toml"):
+            _check_recipe_options(data)
+            path = (
+                bundle.shipped_folder() / f"{source}.toml" if source in _RECIPES else Path(source)
+            )
+            click.echo(
+                f"Wrote {_follow(read_recipe(path, changes), data or Path(), own['cache'], out)}"
+            )
+            return
+        if changes:
+            raise click.UsageError("--set goes with a recipe")
+        if own["regress"] and not own["features"]:
+            raise click.UsageError("--regress needs --features")
+        turns = read_labelled(Path(source), data)
+        variant = Variant(**{name: own[name] for name in Variant.__struct_fields__})
+        out.mkdir(parents=True, exist_ok=True)
+        figures = (_study if own["features"] else _adapt)(turns, variant, out, own)
     except ModuleNotFoundError as error:
         raise StreamerError(
             f"training needs {error.name}: run `pip install '.[train]'` in a clone"
         ) from None
+    (out / "report.json").write_text(json.dumps(figures, indent=2) + "\n")
+    print_figures(figures, own["as_json"])
+    if not own["features"]:
+        use = f"--model {out}" + " --hindsight" * variant.looks_ahead
+        click.echo(f"Wrote {out}; use it with {use}", err=own["as_json"])
 
 
-def _follow(recipe: AnyRecipe, data: Path, cache: Path, out: Path) -> None:
+def _check_recipe_options(data: Path | None) -> None:
+    context = click.get_current_context()
+    for name in ("model", "steps", "seed", "features", "regress", *Variant.__struct_fields__):
+        if context.get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE:
+            raise click.UsageError(
+                f"--{name.replace('_', '-')} does not go with a recipe; see --set"
+            )
+    if data is None:
+        raise click.UsageError("a recipe needs --data")
+
+
+def _follow(recipe: AnyRecipe, data: Path, cache: Path, out: Path) -> str:
     if isinstance(recipe, SpeakerRecipe):
         from streamer.training.speakers import train_speakers
 
         train_speakers(recipe, data, cache, out)
-        click.echo(f"Wrote {out / bundle.SPEAKERS_FILE}")
-        return
+        return str(out / bundle.SPEAKERS_FILE)
     if isinstance(recipe, WordsRecipe):
         from streamer.training.words import train_words
 
-        click.echo(f"Wrote {train_words(recipe, data, cache, out)}")
-        return
+        return str(train_words(recipe, data, cache, out))
     from streamer.training.pipeline import Training
 
     Training(recipe, data, cache).run(out)
     bundle.load_bundle(out)
-    click.echo(f"Wrote {out}; use it with --model {out}")
+    return f"{out}; use it with --model {out}"
+
+
+def _adapt(turns: list[LabelledTurn], variant: Variant, out: Path, own: dict[str, Any]) -> Any:
+    from streamer.training.adaptation import adapt
+
+    return adapt(turns, bundle.load_bundle(own["model"]), variant, own["steps"], own["seed"], out)
+
+
+def _study(turns: list[LabelledTurn], variant: Variant, out: Path, own: dict[str, Any]) -> Any:
+    from streamer.training.study import Study
+
+    study = Study(turns, regress=own["regress"], seed=own["seed"])
+    features = study.features(own["features"], own["model"], own["cache"])
+    outcomes = study.run(features, variant, own["steps"], own["seed"])
+    for split, outcome in outcomes.items():
+        rows = (json.dumps(row) + "\n" for row in study.rows(outcome))
+        (out / f"{split}.jsonl").write_text("".join(rows))
+    return {split: study.scores(outcome) for split, outcome in outcomes.items()}

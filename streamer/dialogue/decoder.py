@@ -1,9 +1,10 @@
-"""Dialogical emotion decoding (Yeh et al. 2020), greedy and in one pass: K=1, n=1."""
+"""Dialogical emotion decoding (Yeh et al. 2020). Live, it is greedy and in one pass: K=1, n=1."""
 
+import heapq
 import math
 from collections import Counter, deque
-from collections.abc import Hashable, Mapping
-from typing import Annotated
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta
@@ -18,6 +19,8 @@ class DecoderSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     window: Annotated[int, Meta(ge=1, le=10**9)] | None = None
     # What the decoder's terms weigh against the classifier's; 0 leaves the classifier alone.
     weight: Annotated[float, Meta(ge=0, le=1e9)] = 1.0
+    # The paper's two ablations keep only one of the terms.
+    terms: Literal["both", "shift", "assignment"] = "both"
 
 
 class Decoder:
@@ -29,22 +32,33 @@ class Decoder:
         self._counts: Counter[str] = Counter()
         self._recent: deque[str] = deque()
 
-    def choose(self, speaker: Hashable, probabilities: Mapping[str, float]) -> str:
-        """The best label for this turn. It changes nothing; `accept` does."""
-        shift, alpha, _, weight = msgspec.structs.astuple(self._settings)
+    def scores(self, speaker: Hashable, probabilities: Mapping[str, float]) -> dict[str, float]:
+        """Each label's log score for this turn. It changes nothing; `accept` does."""
+        shift, alpha, _, weight, terms = msgspec.structs.astuple(self._settings)
+        staying, shifting = (1, 1) if terms == "assignment" else (1 - shift, shift)
         last, total = self._last.get(speaker), self._counts.total()
 
-        def score(label: str) -> float:
-            if probabilities[label] <= 0:
-                return -math.inf
-            prior = (
-                1 - shift
-                if label == last
-                else shift * (self._counts[label] or alpha) / (total + alpha)
-            )
-            return math.log(probabilities[label]) + weight * math.log(prior)
+        def prior(label: str) -> float:
+            assigned = 1 if terms == "shift" else (self._counts[label] or alpha) / (total + alpha)
+            return staying if label == last else shifting * assigned
 
-        return max(probabilities, key=score)
+        return {
+            label: math.log(chance) + weight * math.log(prior(label))
+            for label, chance in probabilities.items()
+            if chance > 0
+        }
+
+    def choose(self, speaker: Hashable, probabilities: Mapping[str, float]) -> str:
+        scores = self.scores(speaker, probabilities)
+        return max(scores, key=scores.__getitem__)
+
+    def after(self, speaker: Hashable, label: str) -> "Decoder":
+        """A copy that has accepted the label."""
+        other = Decoder(self._settings)
+        other._last, other._counts = self._last.copy(), self._counts.copy()
+        other._recent = self._recent.copy()
+        other.accept(speaker, label)
+        return other
 
     def shifts(self, speaker: Hashable, label: str) -> bool:
         """Whether `label` differs from the speaker's last; false on their first turn."""
@@ -64,3 +78,27 @@ class Decoder:
         label = self.choose(speaker, probabilities)
         self.accept(speaker, label)
         return label
+
+
+def search(
+    turns: Sequence[tuple[Hashable, Mapping[str, float]]],
+    settings: DecoderSettings,
+    beam: int = 1,
+    repeats: int = 1,
+) -> list[str]:
+    """Beam search over the dialogue said `repeats` times. Give the labels of the last time."""
+    paths, choices = [(0.0, Decoder(settings))], []
+    for speaker, probabilities in [*turns] * repeats:
+        candidates = (
+            (total + score, parent, label)
+            for parent, (total, decoder) in enumerate(paths)
+            for label, score in decoder.scores(speaker, probabilities).items()
+        )
+        best = heapq.nlargest(beam, candidates, key=lambda candidate: candidate[0])
+        paths = [(t - best[0][0], paths[n][1].after(speaker, label)) for t, n, label in best]
+        choices.append(best)
+    labels, place = [], 0
+    for best in reversed(choices[len(choices) - len(turns) :]):
+        _, place, label = best[place]
+        labels.append(label)
+    return labels[::-1]

@@ -140,12 +140,15 @@ class Engine:
                 recordings += 1
                 self.calls[name] = self.calls.pop(name)  # to the back of the line
             due = live.call.listener.seconds >= live.next_partial_s
-            batch.append((live, bite, due and self._hub.wants_partials(name)))
+            batch.append((live, bite, due and self._hub.wants("partial", name)))
         return batch
 
     async def _see_through(self, live: Held, follow: Callable[[], Awaitable[End]]) -> None:
         try:
             live.error = (await follow()).error
+            if self._hub.wants("hindsight", live.call.id):
+                async with self._spare:
+                    await self._score(lambda: [live.call.hindsight()])
         except Exception:
             log.exception("the call %r failed", live.call.id)
             live.error = FAULT

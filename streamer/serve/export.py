@@ -5,8 +5,11 @@ import io
 import json
 from collections.abc import Iterable, Iterator
 
+from streamer.serve.history import History
+
 FORMATS = {"jsonl": "application/jsonl", "csv": "text/csv"}
 _FIELDS = ("call", "turn", "speaker", "role", "start", "end", "emotion", "confidence", "sentiment")
+_LABELLED = ("call", "audio", "start", "end", "speaker", "label", "text", "channel", "role")
 _PROSODY = ("pitch_hz", "loudness")
 
 
@@ -23,6 +26,21 @@ def export(events: Iterable[str], form: str) -> Iterator[str]:
             yield _row(
                 [*(turn[field] for field in _FIELDS), *map(prosody.get, _PROSODY), turn["text"]]
             )
+
+
+def export_corrections(history: History, call: str | None = None) -> Iterator[str]:
+    """The CSV that `train` takes: every turn of each corrected call, with labels where corrected."""
+    yield "\ufeff" + _row([*_LABELLED])
+    names = set()
+    for call_id, labels in history.corrections().items():
+        turns = [e for e in map(json.loads, history.events(call_id)) if e["type"] == "turn"]
+        if not turns or call not in (None, name := turns[0]["call"]):
+            continue
+        name = f"{name} #{call_id}" if name in names else name  # an id can come again
+        names.add(name)
+        for turn in turns:
+            own = {"call": name, "audio": None, "label": labels.get(turn["turn"])}
+            yield _row([(turn | own)[column] for column in _LABELLED])
 
 
 def _row(cells: list[object]) -> str:

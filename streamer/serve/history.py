@@ -38,6 +38,17 @@ COMMIT;
 """
 
 
+# Made at the first correction, so that a file with none is as it always was.
+_CORRECTIONS = """
+CREATE TABLE IF NOT EXISTS corrections (
+    call_id INTEGER NOT NULL REFERENCES calls ON DELETE CASCADE,
+    turn INTEGER NOT NULL,
+    label TEXT NOT NULL,
+    PRIMARY KEY (call_id, turn)
+)
+"""
+
+
 class StoredCall(msgspec.Struct):
     id: int
     call: str
@@ -112,6 +123,31 @@ class History:
                 "SELECT event FROM events WHERE call_id = ? ORDER BY rowid", (call_id,)
             )
             return [event for (event,) in rows]
+
+    def correct(self, call_id: int, turn: int, label: str) -> bool:
+        """An empty label takes a correction back. False if there is no such scored turn."""
+        row = {"id": call_id, "turn": turn, "label": label}
+        with self._connect() as db:
+            scored = db.execute(
+                "SELECT 1 FROM events WHERE call_id = :id AND json_extract(event, '$.turn') = :turn "
+                "AND json_extract(event, '$.emotion') IS NOT NULL",
+                row,
+            ).fetchone()
+            if scored:
+                db.execute(_CORRECTIONS)
+                db.execute("REPLACE INTO corrections VALUES (:id, :turn, :label)", row)
+                db.execute("DELETE FROM corrections WHERE label = ''")
+            return bool(scored)
+
+    def corrections(self, call_id: int | None = None) -> dict[int, dict[int, str]]:
+        """Labels by turn, for each call that has any."""
+        found: dict[int, dict[int, str]] = {}
+        with self._connect() as db:
+            if db.execute("SELECT 1 FROM sqlite_master WHERE name = 'corrections'").fetchone():
+                query = "SELECT * FROM corrections WHERE call_id = coalesce(?, call_id) ORDER BY 1"
+                for call, turn, label in db.execute(query, (call_id,)):
+                    found.setdefault(call, {})[turn] = label
+        return found
 
     def delete(self, call: str) -> int:
         """Delete every call with this name; give how many there were."""

@@ -13,7 +13,7 @@ from streamer.events import TYPES, CallEnd, CallStart, Event, Gap
 from streamer.serve import metrics
 from streamer.serve.call_log import CallLog, Message, Origin
 
-PROVISIONAL = {"partial", "summary"}  # no `seq`, only for those who ask, and soon outdated
+PROVISIONAL = {"partial", "summary", "hindsight"}  # no `seq`, and only for those who ask
 DEFAULT_TYPES = frozenset(TYPES) - PROVISIONAL
 QUEUE_SIZE = 10_000  # events a subscriber may be behind; past it, the oldest give way to a gap
 ENDED_CALLS, ENDED_CALL_S = 250, 300.0  # how many finished calls are kept, and for how long
@@ -122,8 +122,8 @@ class Hub:
             log.live, log.lost, log.node = True, False, origin.node
             self._live[call] = self._ended.pop(call)[1]
 
-    def wants_partials(self, call: str) -> bool:
-        return any("partial" in subscription.types for subscription in self._watching(call))
+    def wants(self, kind: str, call: str) -> bool:
+        return any(kind in subscription.types for subscription in self._watching(call))
 
     @contextmanager
     def subscribe(

@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from streamer.errors import HistoryError
 from streamer.serve.history import History
-from streamer.serve.hub import QUEUE_SIZE, Hub, Subscription
+from streamer.serve.hub import DEFAULT_TYPES, QUEUE_SIZE, Hub, Subscription
 from streamer.serve.settings import Settings
 
 _WRITE_EVERY_S, _RETRY_S, _EXPIRE_EVERY_S = 0.2, 1.0, 600
@@ -38,7 +38,7 @@ async def outlets(hub: Hub, settings: Settings) -> AsyncIterator[History | None]
 
 @asynccontextmanager
 async def _storing(hub: Hub, history: History) -> AsyncIterator[None]:
-    with hub.subscribe() as outbox:
+    with hub.subscribe(types=DEFAULT_TYPES | {"hindsight"}) as outbox:
         writing = asyncio.create_task(_write(history, outbox))
         expiring = asyncio.create_task(_expire(history))
         try:

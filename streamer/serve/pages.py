@@ -8,12 +8,13 @@ from aiohttp import web
 
 from streamer.errors import InputError
 from streamer.serve.access import check_access
-from streamer.serve.export import FORMATS, export
+from streamer.serve.export import FORMATS, export, export_corrections
 from streamer.serve.history import History
 from streamer.serve.report import DASHBOARD, chart_library
 from streamer.serve.settings import Settings
 from streamer.serve.sockets import read_number, read_query
 
+MAX_LABEL = 60
 PAGE_SIZE = 100  # stored calls in one answer
 _TYPES = {
     ".html": "text/html",
@@ -48,6 +49,10 @@ def add_dashboard(app: web.Application, settings: Settings, history: History | N
     if history:
         app.router.add_get("/v1/history", partial(_list_calls, settings, history))
         app.router.add_get(r"/v1/history/{id:\d{1,18}}", partial(_export_call, settings, history))
+        corrections = r"/v1/history/{id:\d{1,18}}/corrections"
+        app.router.add_get(corrections, partial(_corrections, settings, history))
+        app.router.add_put(corrections + r"/{turn:\d{1,18}}", partial(_correct, settings, history))
+        app.router.add_get("/v1/corrections", partial(_export_corrections, settings, history))
 
 
 async def _send_file(body: bytes, kind: str, _: web.Request) -> web.Response:
@@ -77,3 +82,28 @@ async def _export_call(settings: Settings, history: History, request: web.Reques
         raise web.HTTPNotFound(text="there is no such stored call")
     text = await asyncio.to_thread("".join, export(events, form))
     return web.Response(text=text, content_type=FORMATS[form], headers=_PRIVATE)
+
+
+async def _corrections(settings: Settings, history: History, request: web.Request) -> web.Response:
+    check_access(request, settings, "watch", None)
+    found = await asyncio.to_thread(history.corrections, call_id := int(request.match_info["id"]))
+    return web.json_response(found.get(call_id, {}), headers=_PRIVATE)
+
+
+async def _correct(settings: Settings, history: History, request: web.Request) -> web.Response:
+    check_access(request, settings, "watch", None)
+    label = " ".join(read_query(request, ("label",)).get("label", "").lower().split())
+    if len(label) > MAX_LABEL or not label.isprintable():
+        raise InputError(f"a label has at most {MAX_LABEL} printable characters")
+    call_id, turn = (int(request.match_info[key]) for key in ("id", "turn"))
+    if not await asyncio.to_thread(history.correct, call_id, turn, label):
+        raise web.HTTPNotFound(text="there is no such scored turn")
+    return web.json_response(label, headers=_PRIVATE)
+
+
+async def _export_corrections(
+    settings: Settings, history: History, request: web.Request
+) -> web.Response:
+    check_access(request, settings, "watch", None)
+    text = await asyncio.to_thread("".join, export_corrections(history))
+    return web.Response(text=text, content_type=FORMATS["csv"], headers=_PRIVATE)

@@ -80,7 +80,7 @@ def read_draft(model: bundle.Bundle) -> Draft:
     cell = Cell(weights["cell.filter.patterns"][0], len(weights["cell.mention.weight"]), Variant())
     step = LiveStep(project, speech, tone, cell).eval()
     step.load_state_dict({name: weights[name] for name in step.state_dict()})
-    encoder, words = model.locate(about.encoder), about.words and model.locate(about.words)
+    encoder, words = model.locate(about.encoder), model.locate(about.words) if about.words else None
     polarity = {label: about.polarity[label] for label in about.labels}
     return Draft(about.name, polarity, about.prosody, about.decoder, encoder, words, step)
 

@@ -34,10 +34,10 @@ _AVEC_WORDS = "*_transcript*.txt"
 _AVEC_PAUSE_MS = 500
 
 
-def read_labelled(source: Path) -> list[LabelledTurn]:
+def read_labelled(source: Path, recordings: Path | None = None) -> list[LabelledTurn]:
     """A CSV, or the folder of a corpus."""
     if not source.is_dir():
-        return read_labelled_csv(source)
+        return read_labelled_csv(source, recordings)
     for sign, reader in (
         ("train_sent_emo.csv", _read_meld),
         (_IEMOCAP_SCORES, _read_iemocap),

@@ -60,7 +60,7 @@ def _play(tracker: Tracker, script: list[Line[Clip]], phone: str | None) -> list
         heard = [event for event in events if isinstance(event, Turn)]
         new = {e.speaker for e in events if isinstance(e, Alert) and e.kind == "emotion"} - alerted
         alerted |= new
-        longest = max(heard, key=lambda turn: turn.end - turn.start, default=None)
+        longest = max(heard, key=lambda turn: turn.seconds, default=None)
         outcomes.append(Outcome(line, index / len(script), longest, bool(new)))
     return outcomes
 

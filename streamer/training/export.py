@@ -47,7 +47,9 @@ def export_cell(step: LiveStep, labels: list[str], path: Path) -> None:
     """The labels go into the file, so that a bundle's description can be checked against it."""
     example = step.example()
     outputs = [f"next_{name}" for name in Step._fields[: None if "listeners" in example else -1]]
-    axes = {name: {1: f"{name}_count"} for name in ("history", "listeners") if name in example}
+    axes: dict[str, dict[int, str]] = {
+        name: {1: f"{name}_count"} for name in ("history", "listeners") if name in example
+    }
     about = {"labels": json.dumps(labels)}
     export_network(step, path, example, outputs, axes, about)
 

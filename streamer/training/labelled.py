@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from streamer.errors import InputError
-from streamer.parties import ROLES
+from streamer.parties import ROLES, parse_roles
 from streamer.tables import read_table
 
 DIMENSIONS = ("valence", "arousal", "expectancy", "power")
 SPLITS = ("train", "dev", "test")
 MAX_TURN_S = 600.0
+_RECORDINGS = (".wav", ".flac", ".mp3", ".m4a", ".ogg", ".opus", ".webm")
 _CLOCK = re.compile(r"(?:\d{1,4}:){0,2}\d{1,6}(?:[.,]\d*)?")
 
 
@@ -31,6 +32,12 @@ class LabelledTurn:
     channel: int | None = None
     features: Path | None = None
     split: str = ""
+    faces: Path | None = None
+    role: str | None = None
+
+    @property
+    def is_agent(self) -> bool:
+        return "agent" in (self.role, self.speaker.lower())
 
     @property
     def person(self) -> tuple[str, str]:
@@ -50,10 +57,18 @@ def by_call(turns: Iterable[LabelledTurn]) -> list[list[LabelledTurn]]:
     return list(calls.values())
 
 
-def read_labelled_csv(path: Path) -> list[LabelledTurn]:
+def read_labelled_csv(path: Path, recordings: Path | None = None) -> list[LabelledTurn]:
+    """A row with no audio takes the file in `recordings` that is named after its call."""
+    if recordings and not recordings.is_dir():
+        raise InputError(f"{recordings}: there is no such folder of recordings")
+    files = sorted(recordings.resolve().iterdir()) if recordings else ()
+    named = {file.stem: str(file) for file in files if file.suffix.lower() in _RECORDINGS}
     turns = []
     for line, row in read_table(path, ("call", "speaker")):
         where = f"{path}, line {line}"
+        # An export puts a quote before what a spreadsheet would take for a formula.
+        row = {column: re.sub(r"^'(?=\s*[=+@-])", "", cell) for column, cell in row.items()}
+        row["audio"] = row.get("audio") or named.get(row["call"], "")
         try:
             turns.append(_read_row(row, where, path.parent))
         except InputError as error:
@@ -67,7 +82,7 @@ def _read_row(row: dict[str, str], where: str, folder: Path) -> LabelledTurn:
     for column in ("call", "speaker"):
         if not row[column]:
             raise InputError(f"the {column} is empty")
-    audio, features = (_file(row.get(column), folder) for column in ("audio", "features"))
+    audio, features, faces = (_file(row.get(c), folder) for c in ("audio", "features", "faces"))
     start, end = _seconds(row.get("start")), _seconds(row.get("end"))
     if end is not None and not 0 < end - (start or 0) <= MAX_TURN_S:
         raise InputError(f"the end must follow the start, by {MAX_TURN_S:g} s at most")
@@ -92,6 +107,8 @@ def _read_row(row: dict[str, str], where: str, folder: Path) -> LabelledTurn:
         int(channel) if channel else None,
         features,
         split,
+        faces,
+        parse_roles([row.get("role")])[0],
     )
 
 

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -45,7 +46,10 @@ def teach_words(
     voice_alone = copy.deepcopy(cell).requires_grad_(False)
     cell.requires_grad_(False).meanings.copy_(meanings.log())
     learners = nn.ModuleList((cell.mention, cell.interpret)).requires_grad_().train()
-    groups = [{"params": learners.parameters()}, {"params": [cell.persist.requires_grad_()]}]
+    groups: list[dict[str, Any]] = [
+        {"params": learners.parameters()},
+        {"params": [cell.persist.requires_grad_()]},
+    ]
     optimiser = torch.optim.AdamW(groups, weight_decay=0)
     optimiser.param_groups[0]["weight_decay"] = 10
     rng = np.random.default_rng(0)

@@ -74,7 +74,7 @@ def _groups(outcomes: Sequence[Outcome], column: str) -> dict[str, list[Outcome]
 def score(outcomes: Sequence[Outcome], columns: Sequence[str] = ()) -> dict[str, Any]:
     plain = _accuracy(outcomes, [_likeliest(outcome) for outcome in outcomes])
     speakers = sum(outcome.line.previous is None for outcome in outcomes)
-    short = [o for o in outcomes if o.turn and o.turn.end - o.turn.start < _SHORT_S]
+    short = [o for o in outcomes if o.turn and o.turn.seconds < _SHORT_S]
     confusion: dict[str, Counter[str]] = defaultdict(Counter)
     for outcome in outcomes:
         confusion[outcome.line.label][_decoded(outcome)] += 1

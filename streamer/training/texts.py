@@ -45,8 +45,8 @@ class Sentence(NamedTuple):
 
 
 def sentence(text: str, tones: Sequence[str], speaker: str = "") -> Sentence:
-    shares = np.array([tones.count(tone) for tone in TONES], np.float32)
-    return Sentence(text, shares / len(tones), speaker)
+    shares = np.array([tones.count(tone) / len(tones) for tone in TONES], np.float32)
+    return Sentence(text, shares, speaker)
 
 
 def read_dialogues(folder: Path, *, held_out: bool) -> list[list[Sentence]]:

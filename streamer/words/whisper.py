@@ -70,14 +70,14 @@ class Whisper:
             self._bands, self._positions = int(tables["bands"]), tables["positions"]
             self._silence = list(zip(tables["keys"], tables["values"], strict=True))
         self._tokenizer = Tokenizer.from_file(str(folder / TOKENIZER))
-        token = self._tokenizer.token_to_id
+        special = {t.content: n for n, t in self._tokenizer.get_added_tokens_decoder().items()}
         languages = json.loads((folder / GENERATION).read_bytes()).get("lang_to_id", {})
         self._foreign = [number for name, number in languages.items() if name != "<|en|>"]
         task = ("<|en|>", "<|transcribe|>") if languages else ()
         self._prompt = [
-            token(name) for name in ("<|startoftranscript|>", *task, "<|notimestamps|>")
+            special[name] for name in ("<|startoftranscript|>", *task, "<|notimestamps|>")
         ]
-        self._end, self._no_speech = token("<|endoftext|>"), self._prompt[-1] - 1
+        self._end, self._no_speech = special["<|endoftext|>"], self._prompt[-1] - 1
 
     def transcribe(self, samples: Floats, rate: int, doubt: float = 0) -> Transcript:
         """It stops early, with no text, if the log odds of English are under `doubt`."""

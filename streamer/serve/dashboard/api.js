@@ -15,11 +15,11 @@ export function askForToken(right) {
   }, { once: true }));
 }
 
-export async function get(path) {
+export async function get(path, options) {
   const token = savedToken("watch");
   const url = new URL(path, SERVER);
   if (token) url.searchParams.set("token", token);
-  const response = await fetch(url);
+  const response = await fetch(url, options);
   if (!response.ok) throw Object.assign(new Error(await response.text()), { status: response.status });
   return response;
 }

@@ -8,7 +8,7 @@ import { fill, h } from "./dom.js";
 import { historyView, pastCallView } from "./history-view.js";
 import { Wall, callLink } from "./wall.js";
 
-const WALL_TYPES = ["call_start", "turn", "alert", "call_end"];
+const WALL_TYPES = ["call_start", "turn", "alert", "call_end", "hindsight"]; // asking makes the server work it out
 const CALL_TYPES = [...WALL_TYPES, "partial", "summary", "gap", "error"];
 const KEPT_TURNS = 5000;
 
@@ -65,7 +65,7 @@ async function showPage() {
   let page = wall;
   if (route.get("call")) page = liveCallView(route.get("call"));
   else if (route.has("history")) page = { element: historyView(complain) };
-  else if (route.has("past")) page = await pastCallView(route.get("past"));
+  else if (route.has("past")) page = await pastCallView(route.get("past"), complain);
   if (address !== location.hash) return;
   leavePage();
   leavePage = () => page.close?.();

@@ -14,12 +14,14 @@ export class CallModel {
     this.metadata = {};
     this.chat = false;
     this.turns = [];
+    this.asHeard = null; // the live turns, while `turns` are those in hindsight
     this.alerts = [];
     this.raised = new Map();
     this.latest = new Map(); // each speaker's last turn
     this.partials = new Map();
     this.notes = new Set();
     this.summary = null;
+    this.revisions = new Map(); // by turn, once the call has ended
     this.time = 0;
     this.state = "waiting"; // then live, and ended or lost
   }
@@ -61,6 +63,9 @@ export class CallModel {
         this.notes.add(`Some ${event.lost === "audio" ? "audio was" : "events were"} lost.`);
         if (event.lost === "events" && event.events === null && this.state === "live") this.state = "lost";
         break;
+      case "hindsight":
+        this.revisions = new Map(event.turns.slice(-this.keep).map((each) => [each.turn, each]));
+        break;
       case "error":
         this.notes.add(`The call ended early: ${event.message}.`);
         break;
@@ -70,6 +75,12 @@ export class CallModel {
     }
     this.summary = event.summary ?? this.summary;
     this.time = Math.max(this.time, event.end ?? (this.chat ? 0 : (event.time ?? event.summary?.duration ?? 0)));
+  }
+
+  /** Swap the turns' scores for those in hindsight, or back. */
+  toggleHindsight() {
+    const revised = () => this.turns.map((turn) => ({ ...turn, ...this.revisions.get(turn.turn) }));
+    [this.turns, this.asHeard] = this.asHeard ? [this.asHeard, null] : [revised(), this.turns];
   }
 
   get length() {

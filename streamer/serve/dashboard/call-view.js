@@ -4,6 +4,7 @@ import { Timeline } from "./timeline.js";
 import { capital, clock, mark, percent, signed, when, who } from "./words.js";
 
 const STATES = { waiting: "Waiting", live: "Live", ended: "Ended", lost: "Unfinished" };
+const HINDSIGHT = "Turns are rescored with the whole call known. Alerts and the summary are as they were live.";
 const ZOOM_S = 120;
 const LISTED_TURNS = 100; // around the selected one
 
@@ -12,18 +13,20 @@ export class CallView {
   #timeline = new Timeline((turn) => this.select(turn));
   #zoom = h("select", { "aria-label": "Time range", onchange: () => this.draw() },
     h("option", { value: "near" }, "Two minutes"), h("option", { value: "whole" }, "Whole call"));
+  #hindsight = h("button", { onclick: () => (this.call.toggleHindsight(), this.draw()) }, "Hindsight");
   #scheme = matchMedia("(prefers-color-scheme: dark)");
   #parts = Object.fromEntries(
     ["status", "now", "notes", "turns", "detail", "alerts", "summary"].map((name) => [name, h("div", { class: name })]),
   );
   update = throttled(() => this.draw(), 250);
 
-  constructor(call, ...actions) {
-    this.call = call;
+  /** `corrections`, if given, has `labels` by turn and `save(turn, label)`. */
+  constructor(call, actions = [], corrections = null) {
+    Object.assign(this, { call, corrections });
     const { status, now, notes, turns, detail, alerts, summary } = this.#parts;
     const panel = (title, ...rest) => h("section", { class: "panel" }, h("h2", {}, title), ...rest);
     this.element = h("article", { class: "call" },
-      h("div", { class: "bar" }, h("h1", { tabindex: -1 }, call.id), status, h("div", { class: "actions" }, actions)),
+      h("div", { class: "bar" }, h("h1", { tabindex: -1 }, call.id), status, h("div", { class: "actions" }, this.#hindsight, actions)),
       notes,
       h("section", { class: "panel" }, h("div", { class: "bar" }, now, this.#zoom), this.#timeline.element),
       h("div", { class: "columns" }, panel("Turns", turns), panel("Selected turn", detail), panel("Alerts", alerts)),
@@ -51,7 +54,7 @@ export class CallView {
       ?? call.turns.findLast(({ emotion }) => emotion) ?? call.turns.at(-1);
     keepingFocus(this.element, () => {
       fill(status, h("span", { class: `state ${call.state}` }, STATES[call.state]), call.length);
-      fill(notes, [...call.notes].map((note) => h("p", { class: "banner" }, note)));
+      fill(notes, [...call.notes, ...(call.asHeard ? [HINDSIGHT] : [])].map((note) => h("p", { class: "banner" }, note)));
       fill(now, call.state === "live" ? call.parties.map((party) => this.#now(party)) : h("h2", {}, "Timeline"));
       fill(turns, this.#list(selected));
       fill(detail, selected ? this.#detail(selected) : h("p", { class: "hint" }, "Nobody has spoken yet."));
@@ -61,6 +64,8 @@ export class CallView {
     const row = turns.querySelector('[aria-current="true"]');
     if (row && selected !== this.shown) turns.scrollTop = row.offsetTop - turns.clientHeight / 2;
     this.shown = selected;
+    this.#hindsight.hidden = !call.revisions.size;
+    this.#hindsight.ariaPressed = String(Boolean(call.asHeard));
     this.#zoom.hidden = call.time <= ZOOM_S;
     const end = Math.max(call.time, 10);
     const to = this.#chosen && selected ? Math.min(end, Math.max(ZOOM_S, selected.end + ZOOM_S / 2)) : end;
@@ -99,6 +104,7 @@ export class CallView {
         onclick: () => this.select(turn.turn),
         onkeydown: (event) => step(event, turn),
       }, h("time", {}, when(turn)), h("span", { class: "name" }, who(turn)), emotionChip(turn),
+        this.corrections?.labels[turn.turn] && h("b", { class: "said" }, `Corrected: ${this.corrections.labels[turn.turn]}`),
         turn.text && h("span", { class: "said" }, turn.text)));
   }
 
@@ -115,12 +121,25 @@ export class CallView {
       Object.entries(turn.probabilities ?? {}).map(([label, chance]) =>
         h("div", { class: "chance", "data-emotion": label },
           h("span", {}, capital(label)), h("div", { share: chance }), h("span", {}, chance < 0.995 ? percent(chance) : ">99%"))),
+      this.corrections && turn.emotion && this.#correction(turn),
       turn.attended?.length > 0 && [
         h("h3", {}, "Earlier turns that the model attended to"),
         h("p", { class: "attended" }, turn.attended.map(({ turn, weight }) =>
           h("span", {}, this.#link(turn, "attended"), ` ${percent(weight)}`))),
       ],
     ];
+  }
+
+  #correction({ turn }) {
+    const { labels, save } = this.corrections;
+    const input = h("input", { list: "labels", maxlength: 60, value: labels[turn], "data-key": "label", "aria-label": "The right label", placeholder: "The right label" });
+    const onsubmit = (event) => {
+      event.preventDefault();
+      save(turn, input.value).then(() => this.draw());
+    };
+    const choices = [...new Set([...this.call.labels, ...Object.values(labels)])];
+    return h("form", { class: "correction", onsubmit }, input, h("button", { "data-key": "correct" }, "Correct"),
+      h("datalist", { id: "labels" }, choices.map((value) => h("option", { value }))));
   }
 
   #alerts() {

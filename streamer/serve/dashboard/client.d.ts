@@ -62,6 +62,7 @@ export type CallEvent = { v: 1; call: string } & (
       role: Role;
       turns: number[];
     }
+  | { type: "hindsight"; turns: Pick<Scores, "turn" | "emotion" | "confidence" | "shift" | "sentiment" | "probabilities">[] }
   | { type: "summary"; summary: Summary }
   | { type: "gap"; seq: number | null; lost: "audio" | "events" | "call"; seconds: number | null; events: number | null }
   | { type: "error"; seq: number; message: string }

@@ -27,7 +27,8 @@ export function historyView(complain) {
   }
 
   load([]);
-  return h("section", {}, h("div", { class: "bar" }, h("h1", { tabindex: -1 }, "History"), h("div", { class: "actions" }, search)), list);
+  return h("section", {}, h("div", { class: "bar" }, h("h1", { tabindex: -1 }, "History"), h("div", { class: "actions" }, search,
+    downloadButton("Export corrections", "v1/corrections", "corrections.csv"))), list);
 }
 
 function row({ id, call, started, alerts, summary }) {
@@ -41,18 +42,34 @@ function row({ id, call, started, alerts, summary }) {
   ];
 }
 
-export async function pastCallView(id) {
+export async function pastCallView(id, complain) {
   const path = `v1/history/${Number(id)}`;
   const events = (await (await get(path)).text()).trim().split("\n").map((line) => JSON.parse(line));
   const call = new CallModel(events[0].call, Infinity);
   events.forEach((event) => call.apply(event));
   if (call.state === "live") call.state = "lost";
 
-  async function save(format) {
-    const href = URL.createObjectURL(await (await get(`${path}?format=${format}`)).blob());
-    h("a", { href, download: `${call.id}.${format}` }).click();
-    setTimeout(() => URL.revokeObjectURL(href), 10_000);
+  const labels = await (await get(`${path}/corrections`)).json();
+
+  async function save(turn, label) {
+    try {
+      labels[turn] = await (await get(`${path}/corrections/${turn}?${new URLSearchParams({ label })}`, { method: "PUT" })).json();
+      if (!labels[turn]) delete labels[turn];
+    } catch (error) {
+      complain(error);
+    }
   }
 
-  return new CallView(call, h("button", { onclick: () => save("csv") }, "Export CSV"), h("button", { onclick: () => save("jsonl") }, "Export JSON lines"));
+  const exports = [["Export CSV", "csv"], ["Export JSON lines", "jsonl"]].map(([text, format]) =>
+    downloadButton(text, `${path}?format=${format}`, `${call.id}.${format}`));
+  return new CallView(call, exports, { labels, save });
+}
+
+function downloadButton(text, path, download) {
+  async function onclick() {
+    const href = URL.createObjectURL(await (await get(path)).blob());
+    h("a", { href, download }).click();
+    setTimeout(() => URL.revokeObjectURL(href), 10_000);
+  }
+  return h("button", { onclick }, text);
 }

@@ -93,8 +93,8 @@ class AudioHook:
         if not best:
             raise InputError("no audio was offered as PCMU at 8000 Hz")
         self._sides, attributes = best[0][0], parameters.custom_config or {}
-        sides = tuple(sorted(self._sides))
-        return [opened, Open(parameters.conversation_id, _RATE, "mulaw", sides, attributes)]
+        in_order = tuple(sorted(self._sides))
+        return [opened, Open(parameters.conversation_id, _RATE, "mulaw", in_order, attributes)]
 
     def _hear(self, data: bytes) -> list[Action]:
         if not self._opened and not self._leaving:
