@@ -8,7 +8,7 @@ It starts a server on loopback and plays the recording into it, each call from a
 
 import argparse
 import asyncio
-import json
+import base64
 import subprocess
 import sys
 import time
@@ -19,11 +19,14 @@ import aiohttp
 import numpy as np
 import psutil
 
+from streamer.audio.encodings import ENCODINGS
 from streamer.audio.files import read_audio
 from streamer.cli import loop
 
 FRAME_S = 0.02
 START_SPREAD_S = 2.0
+TRACKS = ("inbound", "outbound")
+MEDIA = '{"event":"media","streamSid":"MZ0","media":{"track":"%s","timestamp":"%d","payload":"%s"}}'
 
 
 class Load:
@@ -33,37 +36,61 @@ class Load:
         whole = (audio[: len(audio) // size * size].clip(-1, 1) * 32767).astype("<i2")
         self.frames = [frame.tobytes() for frame in whole.reshape(-1, size * audio.shape[1])]
         self.url = f"{address}/v1/audio?rate={rate}&channels={audio.shape[1]}&roles={args.roles}"
+        self.url += "&types=error"
+        if args.twilio:
+            self.url = f"{address}/v1/twilio"
+            table = ENCODINGS["mulaw"].table
+            order = table.argsort()
+            codes = order[np.searchsorted(table[order], whole).clip(max=255)].astype("u1")
+            self.payloads = [
+                [base64.b64encode(track.tobytes()).decode() for track in frame.T]
+                for frame in codes.reshape(-1, size, 2)
+            ]
+        self.watch_url = f"{address}/v1/events"
+        self.began: dict[str, float] = {}
         self.args, self.server = args, server
         self.delays: list[float] = []
         self.counts: Counter[str] = Counter()
 
+    async def watch(self, socket: aiohttp.ClientWebSocketResponse) -> None:
+        while self.counts["call_end"] < self.args.calls:
+            event = await socket.receive_json()
+            self.counts[event["type"]] += 1
+            if event.get("emotion"):
+                self.counts["words"] += "words" in event["inputs"]
+                self.delays.append(time.monotonic() - self.began[event["call"]] - event["end"])
+
     async def call(self, session: aiohttp.ClientSession, place: float) -> None:
         await asyncio.sleep(place * START_SPREAD_S)
-        async with session.ws_connect(self.url) as socket:
-            began = time.monotonic()
-            sending = asyncio.create_task(self.send(socket, int(place * len(self.frames)), began))
-            async for message in socket:
-                event = json.loads(message.data)
-                self.counts[event["type"]] += 1
-                if event.get("emotion"):
-                    self.counts["words"] += "words" in event["inputs"]
-                    self.delays.append(time.monotonic() - began - event["end"])
-            await sending
-
-    async def send(self, socket: aiohttp.ClientWebSocketResponse, first: int, began: float) -> None:
-        for count in range(1, round(self.args.seconds / FRAME_S) + 1):
-            await asyncio.sleep(began + count * FRAME_S - time.monotonic())
-            await socket.send_bytes(self.frames[(first + count) % len(self.frames)])
-        await socket.send_json({"type": "end"})
+        name, twilio, first = str(place), self.args.twilio, int(place * len(self.frames))
+        async with session.ws_connect(self.url if twilio else f"{self.url}&call={name}") as socket:
+            if twilio:
+                own = {"roles": self.args.roles}
+                start = {"callSid": name, "tracks": TRACKS, "customParameters": own}
+                await socket.send_json({"event": "start", "start": start})
+            began = self.began[name] = time.monotonic()
+            for count in range(1, round(self.args.seconds / FRAME_S) + 1):
+                await asyncio.sleep(began + count * FRAME_S - time.monotonic())
+                frame = (first + count) % len(self.frames)
+                if not twilio:
+                    await socket.send_bytes(self.frames[frame])
+                    continue
+                for track, payload in zip(TRACKS, self.payloads[frame], strict=True):
+                    await socket.send_str(MEDIA % (track, 20 * count, payload))
+            await socket.send_json({"event": "stop"} if twilio else {"type": "end"})
+            async for _ in socket:
+                pass
 
     async def run(self) -> None:
         calls, seconds = self.args.calls, self.args.seconds
         idle, cpu_before = self.server.memory_info().rss, sum(self.server.cpu_times()[:2])
         async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
+            watching = asyncio.create_task(self.watch(await session.ws_connect(self.watch_url)))
             running = asyncio.gather(*(self.call(session, n / calls) for n in range(calls)))
             await asyncio.wait([running], timeout=seconds - 1)
             busy = self.server.memory_info().rss
             await running
+            await asyncio.wait([watching], timeout=20)
         cores = (sum(self.server.cpu_times()[:2]) - cpu_before) / seconds
         median, high = 1000 * np.percentile(self.delays, (50, 95))
         ended, gaps, errors = (self.counts[kind] for kind in ("call_end", "gap", "error"))
@@ -82,6 +109,7 @@ def main() -> None:
     parser.add_argument("--model", default="default")
     parser.add_argument("--roles", default="none")
     parser.add_argument("--words", action="store_true")
+    parser.add_argument("--twilio", action="store_true", help="for two channels at 8 kHz")
     args = parser.parse_args()
     options = ["--port", "0", "--model", args.model, "--max-calls", str(args.calls)]
     options += ["--words"] * args.words

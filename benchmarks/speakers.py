@@ -4,7 +4,7 @@
 
 The folder has `bank.wav` with `bank.csv`, `auto-repair.wav`, `two-friends.flac` with its RTTM, and
 `meetings`. Two-channel calls are mixed down. `auto-repair.wav` has no labels, so its own channels'
-turns stand for the truth. `--alone` plays each speaker of a corpus in DATA/emotion.csv by themselves.
+turns stand for the truth. `--alone` plays each actor of a corpus in DATA/emotion.csv alone.
 """
 
 import argparse

@@ -16,8 +16,9 @@ from streamer.parties import Seating, Spoken
 from streamer.words.whisper import Whisper
 
 # The chance of speech that a turn needs. Losing a real turn is worse than scoring a stray sound,
-# unless it is as brief as a bark or a knock.
-_SPEECH_CHANCE, _BRIEF_SPEECH_CHANCE, _BRIEF_S = 0.2, 0.5, 0.4
+# unless it is as brief as a bark or a knock. A mixed line's keener detector lets in more of those.
+_SPEECH_CHANCE = 0.2
+_BRIEF, _BRIEF_IF_MIXED = (0.4, 0.5), (0.5, 0.96)  # seconds, chance
 # Log odds. One phrase says little about its language, so the speaker's earlier ones count too.
 _ENGLISH_ABOVE, _MOST_TRUST = -2.8, 2.5
 
@@ -113,7 +114,8 @@ class Call(Conversation):
         measure = self._policy.bundle.meter.measure
         voice = measure(utterance.samples, utterance.rate, encode) if party.scored else None
         draft = self._draft(party, utterance.start, utterance.end, voice)
-        needed = _BRIEF_SPEECH_CHANCE if draft.end - draft.start < _BRIEF_S else _SPEECH_CHANCE
+        brief_s, if_brief = _BRIEF_IF_MIXED if self._seating.mixed else _BRIEF
+        needed = if_brief if draft.end - draft.start < brief_s else _SPEECH_CHANCE
         return None if voice and draft.step.speech.item() < needed else draft
 
     def _transcribe(self, spoken: Spoken) -> str:

@@ -154,7 +154,7 @@ class Hindsight(_Event, frozen=True, kw_only=True, tag="hindsight"):
 
 
 class Gap(_Event, frozen=True, kw_only=True, tag="gap"):
-    """Lost audio (`seconds` of it); or, with no `seq`, missed events or a call whose node is gone."""
+    """Lost audio (`seconds` of it); or, with no `seq`, missed events or a whole call's node."""
 
     seq: int | None
     lost: Literal["audio", "events", "call"]

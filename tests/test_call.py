@@ -10,7 +10,7 @@ import soxr
 from support import RATE, hear, stretches, turns
 
 from streamer import StreamerError, Tracker, to_json
-from streamer.dialogue.cell import HISTORY, DialogueState
+from streamer.dialogue.cell import HISTORY, DialogueState, make_inputs
 
 
 def chances(found):
@@ -40,6 +40,7 @@ def test_a_call_gives_the_events_of_the_contract(tracker, example):
     assert sum(speaker.turns for speaker in events[-1].summary.speakers) == len(found)
     assert json.loads(to_json(found[0])).keys() == {
         *("v", "type", "call", "seq", "turn", "channel", "speaker", "role", "start", "end"),
+        "inputs",
         *("emotion", "confidence", "shift", "sentiment", "text", "probabilities", "prosody"),
         "attended",
     }
@@ -91,8 +92,10 @@ def test_a_tiny_utterance_leaves_no_nan(tracker, speech, milliseconds):
     tiny = speech[RATE : RATE + milliseconds * 16]
     state = DialogueState(tracker.bundle.cell)
     for samples in (tiny, np.zeros(RATE, "f"), speech[RATE : 3 * RATE]):
-        step = state.try_step("A", tracker.bundle.meter.measure(samples, RATE), math.inf)
-        assert all(np.isfinite(part).all() for part in step)
+        step = state.try_step(
+            "A", make_inputs(tracker.bundle.meter.measure(samples, RATE), None, math.inf)
+        )
+        assert all(np.isfinite(part).all() for part in step if part is not None)
         state.accept("A", step)
     assert turns(hear(tracker, tiny)) == []
     assert np.isfinite(chances(turns(hear(tracker, np.concatenate((tiny, speech)))))).all()
@@ -154,7 +157,7 @@ def test_endless_speech_keeps_giving_turns_in_bounded_memory(tracker, speech):
 def test_attention_reaches_back_only_so_far(tracker):
     state = DialogueState(tracker.bundle.cell)
     for _ in range(HISTORY + 10):
-        state.accept("A", state.try_step("A", None, 1))
+        state.accept("A", state.try_step("A", {}))
     assert state._history.shape[1] == HISTORY
 
 

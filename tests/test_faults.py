@@ -34,7 +34,7 @@ from streamer.serve import hub
 @pytest.fixture
 def stall(monkeypatch):
     """Inference for the call `slow` blocks, from `stall.began` until `stall.set()`."""
-    release, score = threading.Event(), Call._score
+    release, score = threading.Event(), Call._measure
     release.began = threading.Event()
 
     def slow_score(call, utterance):
@@ -43,7 +43,7 @@ def stall(monkeypatch):
             assert release.wait(60)
         return score(call, utterance)
 
-    monkeypatch.setattr(Call, "_score", slow_score)
+    monkeypatch.setattr(Call, "_measure", slow_score)
     yield release
     release.set()
 
@@ -120,13 +120,13 @@ async def test_a_subscriber_that_stops_reading_suffers_alone_and_is_told(
     assert len(events) - len(gaps) + sum(gap["events"] for gap in gaps) == count
 
 
-@pytest.mark.parametrize("stage", ["_score", "hear"])
+@pytest.mark.parametrize("stage", ["_measure", "hear"])
 async def test_a_fault_ends_only_its_call(serve, phone_call, monkeypatch, stage):
     server, data = await serve(), phone_call.tobytes()
     expected = await send_call(server, data)
     async with dial(server, f"/v1/audio?call=bad&{PHONE}") as bad:
         call = server.engine.calls["bad"].call
-        monkeypatch.setattr(call if stage == "_score" else call.listener, stage, None)
+        monkeypatch.setattr(call if stage == "_measure" else call.listener, stage, None)
         await bad.send(data)
         good, events = await asyncio.gather(send_call(server, data), read_all(bad))
     assert good == expected

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamer.events import CallEnd, CallStart, SpeechStart, Summary, Turn
-from streamer.serve import hub
+from streamer.serve import call_log, hub
 from streamer.serve.hub import Hub
 
 
@@ -33,7 +33,7 @@ def drain(subscription):
 
 @given(st.lists(st.tuples(st.integers(0, 25), st.integers(0, 25)), min_size=1, max_size=12))
 def test_a_subscriber_that_stalls_and_reconnects_can_account_for_every_event(spells):
-    with mock.patch.multiple(hub, QUEUE_SIZE=14, REPLAY_SIZE=12):
+    with mock.patch.object(hub, "QUEUE_SIZE", 14), mock.patch.object(call_log, "REPLAY_SIZE", 12):
         events, centre, position = iter(events_of("c", 1000)), Hub(), 0
         for away, stalled in spells:
             centre.publish(next(events) for _ in range(away))

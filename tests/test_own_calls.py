@@ -161,7 +161,7 @@ def test_the_cnn_reads_the_order_of_words(tmp_path):
     def describe(numbers, turn):
         return "good not bad,yes" if numbers[turn, 0] > 0 else "bad not good,no"
 
-    assert study_of(made_up(tmp_path, describe, "text,label"), Variant(), "cnn", 20) > 95
+    assert study_of(made_up(tmp_path, describe, "text,label"), Variant(), "cnn", 60) > 95
 
 
 def test_regression_is_scored_by_mae_and_r_on_made_up_data(tmp_path):

@@ -138,7 +138,7 @@ async def test_partials_are_not_computed_unless_wanted_or_under_load(
         ("/v1/audio?rate=8000&channels=9", "the limit is 8"),
         ("/v1/audio?rate=8000&encoding=mp3", "encoding must be"),
         ("/v1/audio?rate=8000&role=agent", "unknown parameter 'role'"),
-        ("/v1/audio?rate=8000&roles=customer,agent", "2 role(s)"),
+        ("/v1/audio?rate=8000&channels=3&roles=customer,agent", "2 role(s)"),
         (f"/v1/audio?rate=8000&call={'x' * 201}", "200 characters"),
         ("/v1/events?since=3", "since needs call"),
         ("/v1/events?call=c&since=-1", "since must be"),

@@ -29,7 +29,7 @@ def export(events: Iterable[str], form: str) -> Iterator[str]:
 
 
 def export_corrections(history: History, call: str | None = None) -> Iterator[str]:
-    """The CSV that `train` takes: every turn of each corrected call, with labels where corrected."""
+    """The CSV that `train` takes: every turn of each corrected call, labelled where corrected."""
     yield "\ufeff" + _row([*_LABELLED])
     names = set()
     for call_id, labels in history.corrections().items():

@@ -117,10 +117,13 @@ class History:
                 for i, name, at, n, summary in rows
             ]
 
-    def events(self, call_id: int) -> list[str]:
+    def events(self, call_id: int, *, hindsight: bool = False) -> list[str]:
+        """The call as it was heard; or else its one `hindsight` event, if it has that."""
         with self._connect() as db:
             rows = db.execute(
-                "SELECT event FROM events WHERE call_id = ? ORDER BY rowid", (call_id,)
+                "SELECT event FROM events WHERE call_id = ? "
+                "AND (json_extract(event, '$.type') = 'hindsight') = ? ORDER BY rowid",
+                (call_id, hindsight),
             )
             return [event for (event,) in rows]
 
@@ -129,7 +132,8 @@ class History:
         row = {"id": call_id, "turn": turn, "label": label}
         with self._connect() as db:
             scored = db.execute(
-                "SELECT 1 FROM events WHERE call_id = :id AND json_extract(event, '$.turn') = :turn "
+                "SELECT 1 FROM events WHERE call_id = :id "
+                "AND json_extract(event, '$.turn') = :turn "
                 "AND json_extract(event, '$.emotion') IS NOT NULL",
                 row,
             ).fetchone()

@@ -49,6 +49,9 @@ def add_dashboard(app: web.Application, settings: Settings, history: History | N
     if history:
         app.router.add_get("/v1/history", partial(_list_calls, settings, history))
         app.router.add_get(r"/v1/history/{id:\d{1,18}}", partial(_export_call, settings, history))
+        app.router.add_get(
+            r"/v1/history/{id:\d{1,18}}/hindsight", partial(_hindsight, settings, history)
+        )
         corrections = r"/v1/history/{id:\d{1,18}}/corrections"
         app.router.add_get(corrections, partial(_corrections, settings, history))
         app.router.add_put(corrections + r"/{turn:\d{1,18}}", partial(_correct, settings, history))
@@ -82,6 +85,12 @@ async def _export_call(settings: Settings, history: History, request: web.Reques
         raise web.HTTPNotFound(text="there is no such stored call")
     text = await asyncio.to_thread("".join, export(events, form))
     return web.Response(text=text, content_type=FORMATS[form], headers=_PRIVATE)
+
+
+async def _hindsight(settings: Settings, history: History, request: web.Request) -> web.Response:
+    check_access(request, settings, "watch", None)
+    found = await asyncio.to_thread(history.events, int(request.match_info["id"]), hindsight=True)
+    return web.json_response(text=found[0] if found else "null", headers=_PRIVATE)
 
 
 async def _corrections(settings: Settings, history: History, request: web.Request) -> web.Response:

@@ -65,7 +65,7 @@ async def receive(
     idle: IdleTimer,
     settings: Settings,
 ) -> str | None:
-    """Pass on messages while `take` wants more. Give the reason, if the sender did not wish to end."""
+    """Pass on messages while `take` wants more. Give the cause of an unwanted end."""
     async for kind, data, _ in socket:
         if kind is WSMsgType.ERROR:
             if getattr(data, "code", None) == WSCloseCode.MESSAGE_TOO_BIG:

@@ -1,7 +1,6 @@
 """Adapt a bundle to a user's own labelled calls."""
 
 import copy
-import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path

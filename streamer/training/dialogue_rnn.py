@@ -92,7 +92,7 @@ def perceptron(inputs: int, width: int, outputs: int, dropout: float) -> nn.Sequ
 
 
 class PaperCell(DialogueCell):
-    """One vector of features a turn, and nothing added to the paper."""
+    """One vector of features a turn. It adds to the paper only a direct path to the output."""
 
     def __init__(
         self, features: int, width: int, outputs: int, variant: Variant, visual: int = 0
@@ -100,11 +100,15 @@ class PaperCell(DialogueCell):
         super().__init__(width, variant, visual)
         self.utterance = nn.Sequential(nn.Dropout(0.3), nn.Linear(features, width))
         self.classify = perceptron(width, width, outputs, 0.2)
+        self.direct = nn.Linear(width, outputs)
 
     def forward(self, features: Tensor, *states: Tensor) -> tuple[Tensor, ...]:
-        weights, speaker, scene, emotion = self.advance(self.utterance(features), *states)
-        # Where it looks ahead, only the review gives an answer.
-        outputs = self.classify(emotion) * float(not self.variant.looks_ahead)
+        utterance = self.utterance(features)
+        weights, speaker, scene, emotion = self.advance(utterance, *states)
+        # Where it looks ahead, the emotion state is the review's to read.
+        outputs = self.direct(utterance) + self.classify(emotion) * float(
+            not self.variant.looks_ahead
+        )
         return outputs, weights, speaker, scene, emotion
 
 

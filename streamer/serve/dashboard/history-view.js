@@ -47,6 +47,8 @@ export async function pastCallView(id, complain) {
   const events = (await (await get(path)).text()).trim().split("\n").map((line) => JSON.parse(line));
   const call = new CallModel(events[0].call, Infinity);
   events.forEach((event) => call.apply(event));
+  const hindsight = await (await get(`${path}/hindsight`)).json();
+  if (hindsight) call.apply(hindsight);
   if (call.state === "live") call.state = "lost";
 
   const labels = await (await get(`${path}/corrections`)).json();

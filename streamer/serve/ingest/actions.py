@@ -36,7 +36,7 @@ class Platform(Protocol):
         """Raises InputError on a message that it cannot go on from."""
 
     def finish(self, error: str | None) -> Sequence[Action]:
-        """The connection is ending: give the audio still held, or what the platform must be told."""
+        """The connection is ending: give the audio still held, or a word to the platform."""
 
 
 def parse(text: str, decoder: msgspec.json.Decoder[Message], platform: str) -> Message:
