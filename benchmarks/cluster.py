@@ -68,9 +68,7 @@ def main() -> None:
         for name, process, spent in zip(("node", "broker"), (node, broker), before, strict=True):
             print(f"{name}: {1e6 * (sum(process.cpu_times()[:2]) - spent) / count:.0f} us an event")
         each = (node.memory_info().rss - idle) / args.calls / 1e3
-        print(
-            f"{len(events) / seconds:.2f} events a second; {each:.0f} kB for {seconds:.0f} s"
-        )
+        print(f"{len(events) / seconds:.2f} events a second; {each:.0f} kB for {seconds:.0f} s")
     finally:
         node.kill()
         broker.kill()

@@ -180,7 +180,7 @@ class Conversation:
             text = mask_numbers(text, last_text)
         reader = self._policy.bundle.reader
         words = reader.read(text) if reader and party.scored and text is not None else None
-        inputs = make_inputs(voice, words, start - last_end if voice or text is None else math.inf)
+        inputs = make_inputs(voice, words, start - last_end)
         step = self._dialogue.try_step(party.speaker, inputs)
         return Draft(party, start, end, voice, text, inputs, step)
 

@@ -4,8 +4,9 @@ import subprocess
 import sys
 
 import pytest
-from support import EXAMPLE, json_lines, of_type
+from support import EXAMPLE, ROOT, hear, json_lines, of_type, turns
 
+from streamer import Tracker
 from streamer.bundle import load_bundle, shipped_folder
 from streamer.errors import BundleError
 
@@ -42,6 +43,15 @@ def test_a_swapped_file_is_refused_by_name(copy):
     shutil.copy(shipped_folder() / "open" / "dialogue.onnx", copy)
     with pytest.raises(BundleError, match=r"dialogue\.onnx is damaged"):
         load_bundle(copy)
+
+
+def test_a_bundle_of_the_first_release_opens_and_voice_alone_is_as_it_was(example):
+    first = ROOT / "tests" / "bundle-0.1.0"
+    then, now = (turns(hear(Tracker(model), example)) for model in (first, "open"))
+    assert [t.sentiment for t in then] == pytest.approx([t.sentiment for t in now], abs=2e-4)
+    assert len(turns(hear(Tracker(first, hindsight=True), example.sum(axis=1)))) == len(now)
+    with pytest.raises(BundleError, match="not trained on words"):
+        Tracker(first).open_chat()
 
 
 def test_a_missing_bundle_lists_the_choices():

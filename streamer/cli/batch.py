@@ -6,7 +6,6 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import takewhile
 from pathlib import Path
 
 from streamer.audio.files import AudioFile
@@ -55,7 +54,7 @@ def process(
         with _progress(len(paths), as_json) as show_progress:
             for index, (path, name) in enumerate(zip(paths, names, strict=True)):
                 played = (
-                    takewhile(lambda _: not stop.is_set(), play_chats(path, open_chat, complain))
+                    play_chats(path, open_chat, complain, stop)
                     if is_chat(path)
                     else _hear(path, name, tracker, settings, stop)
                 )

@@ -1,5 +1,6 @@
 """Chat files: JSON lines or CSV, with a row for each turn."""
 
+import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,10 @@ def is_chat(path: Path) -> bool:
 
 
 def play_chats(
-    path: Path, open_chat: Callable[[str], Chat], complain: Callable[[InputError], None]
+    path: Path,
+    open_chat: Callable[[str], Chat],
+    complain: Callable[[InputError], None],
+    stop: threading.Event,
 ) -> Iterator[tuple[list[Event], float]]:
     """Yield each row's events, with the share of the file that is done. Bad rows are left out."""
     rows = []
@@ -43,6 +47,9 @@ def play_chats(
     last_lines = {str(row.call): line for line, row in rows}
     chats: dict[str, Chat] = {}
     for index, (line, row) in enumerate(rows):
+        if stop.is_set():
+            yield [event for chat in chats.values() for event in chat.end("interrupted")], 1
+            return
         name, events = str(row.call), []
         try:
             chats[name] = chats.get(name) or open_chat(name)

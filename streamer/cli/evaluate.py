@@ -36,6 +36,7 @@ from streamer.training.scores import draw_confusion, score
 )
 @click.option("--by", multiple=True, metavar="COLUMN", help="Also score each value of a column.")
 @click.option("--picture", type=options.FILE, help="Draw the confusion matrix: .png, .svg or .pdf.")
+@click.option("--hindsight", is_flag=True, help="Rescore each call with all of it known.")
 @click.option("--seed", default=0, show_default=True)
 @options.model
 @options.as_json
@@ -46,6 +47,7 @@ def command(
     emotion: str | None,
     by: tuple[str, ...],
     picture: Path | None,
+    hindsight: bool,
     model: str,
     as_json: bool,
     **calls: Any,
@@ -66,7 +68,7 @@ def command(
     clips = [clip for clip in clips if not emotion or emotion.lower() == clip.emotion]
     if not clips:
         raise InputError(f"{manifest}: no rows" + " match" * bool(corpus or split or emotion))
-    tracker, columns = Tracker(model), list(map(column_name, by))
+    tracker, columns = Tracker(model, hindsight=hindsight), list(map(column_name, by))
     labels = tracker.bundle.description.labels
     if strange := {clip.emotion for clip in clips if clip.emotion} - set(labels):
         raise InputError(

@@ -1,6 +1,7 @@
 """Play labelled clips, composed into calls, through the live path. It needs no torch."""
 
 import random
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
@@ -49,20 +50,30 @@ def _play(tracker: Tracker, script: list[Line[Clip]], phone: str | None) -> list
     rate = PHONE_RATE if phone else WIDE_RATE
     call = tracker.open_call(rate, 2)
     load = lru_cache(maxsize=256)(load_wave)
-    outcomes = []
-    alerted: set[str | None] = set()
-    for index, line in enumerate(script):
+    events, edges = [], [0.0]
+    for line in script:
         wave = np.pad(load(line.item.path), (0, round(_PAUSE_S * WIDE_RATE)))
         wave = _through_phone(wave, phone) if phone else wave
         audio = np.zeros((len(wave), 2), wave.dtype)
         audio[:, line.party] = wave
-        events = call.push(audio)
-        heard = [event for event in events if isinstance(event, Turn)]
-        new = {e.speaker for e in events if isinstance(e, Alert) and e.kind == "emotion"} - alerted
-        alerted |= new
-        longest = max(heard, key=lambda turn: turn.seconds, default=None)
-        outcomes.append(Outcome(line, index / len(script), longest, bool(new)))
-    return outcomes
+        events += call.push(audio)
+        edges.append(call.seconds)
+    heard: dict[int, list[Turn]] = defaultdict(list)
+    first_alerts: dict[str | None, int] = {}
+    for event in events + call.end():
+        if isinstance(event, Turn):
+            heard[bisect_left(edges, event.end or 0) - 1].append(event)
+        elif isinstance(event, Alert) and event.kind == "emotion":
+            first_alerts.setdefault(event.speaker, bisect_left(edges, event.time) - 1)
+    return [
+        Outcome(
+            line,
+            index / len(script),
+            max(heard[index], key=lambda turn: turn.seconds, default=None),
+            index in first_alerts.values(),
+        )
+        for index, line in enumerate(script)
+    ]
 
 
 def _through_phone(wave: Floats, edges: str) -> np.ndarray:
