@@ -1,5 +1,6 @@
 """One chat: typed or already transcribed turns in, events out."""
 
+import unicodedata
 from collections import deque
 from collections.abc import Mapping
 
@@ -32,7 +33,7 @@ class Chat(Conversation):
 
     def say(self, speaker: str, text: str) -> list[Event]:
         """A speaker who is called `customer` or `agent` has that role."""
-        speaker = speaker.strip()
+        speaker = unicodedata.normalize("NFC", speaker.strip())
         if not 0 < len(speaker) <= MAX_NAME:
             raise InputError(f"a speaker's name has 1 to {MAX_NAME} characters")
         if len(text) > MAX_TEXT:

@@ -94,7 +94,8 @@ class MixedLine:
         if (least := max(len(known), len(roles))) > (most := speakers or MAX_SPEAKERS):
             raise InputError(f"{least} voices or roles were given for {most} speaker(s) at most")
         self._model, self._known, self._score_agents = model, known, score_agents
-        self._roster = Roster.empty(model.space, speakers, expected=speakers or len(known) + 1)
+        space = model.spaces.counted if speakers else model.spaces.uncounted
+        self._roster = Roster.empty(space, speakers, expected=speakers or len(known) + 1)
         for voice in known:
             self._roster = self._roster.enrol(voice.voiceprint, voice.seconds)
         names = [voice.name for voice in known]

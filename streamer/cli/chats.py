@@ -1,6 +1,7 @@
 """Chat files: JSON lines or CSV, with a row for each turn."""
 
 import threading
+import unicodedata
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,9 @@ class _Row(msgspec.Struct):
     call: str | int
     speaker: str | int
     text: str | int | float
+
+    def __post_init__(self) -> None:
+        self.call = unicodedata.normalize("NFC", str(self.call))
 
 
 def is_chat(path: Path) -> bool:

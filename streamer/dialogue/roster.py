@@ -9,7 +9,6 @@ readings of the earlier turns are kept, so that one wrong name does not spoil a 
 import math
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
 
 from streamer.features.voiceprints import VoiceSpace
@@ -47,8 +46,6 @@ class Roster(NamedTuple):
     def empty(cls, space: VoiceSpace, speakers: int | None, expected: int) -> "Roster":
         slots = speakers or MAX_SPEAKERS
         nodes = slots + _MOODS
-        if speakers:  # a mood can no longer add a speaker, so less of a change is put down to mood
-            space = msgspec.structs.replace(space, mood=space.mood / 2, freedom=space.freedom / 2)
         return cls(
             space,
             expected,

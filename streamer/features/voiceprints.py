@@ -37,13 +37,20 @@ class VoiceSpace(msgspec.Struct, frozen=True):
         return voiceprint * math.sqrt(self.line + self.speaker + self.mood + self.noise(seconds))
 
 
+class VoiceSpaces(msgspec.Struct, frozen=True):
+    """Once the speakers are counted, a mood cannot add one, so less need be put down to mood."""
+
+    uncounted: VoiceSpace
+    counted: VoiceSpace
+
+
 class Trace(NamedTuple):
     steps: Floats  # (equal steps of time, size): any stretch of them adds up to its voiceprint
     encode: Callable[[], Floats] | None = None  # gives the encoder's output, from the work done
 
 
 class SpeakerModel(Protocol):
-    space: VoiceSpace
+    spaces: VoiceSpaces
 
     def trace(self, samples: Floats, rate: int) -> Trace: ...
 
@@ -59,7 +66,7 @@ class EncoderSpeakerModel:
         """`share` says that the bundle has this encoder too."""
         self._head = open_network(str(head))
         about = self._head.get_modelmeta().custom_metadata_map
-        self.space = msgspec.json.decode(about["space"], type=VoiceSpace)
+        self.spaces = msgspec.json.decode(about["spaces"], type=VoiceSpaces)
         self._lower, upper = split_encoder(encoder)
         self._upper = upper if share else None
 
@@ -90,9 +97,10 @@ class FilterBankSpeakerModel:
     """A WeSpeaker or 3D-Speaker network: 80 Kaldi filter banks in, one embedding out."""
 
     # A guess that should suit most such networks; it is fitted to none.
-    space = VoiceSpace(
+    _SPACE = VoiceSpace(
         line=0.1, speaker=0.5, mood=0.15, turn=0.1, words=0.4, freedom=40, newcomer=-2
     )
+    spaces = VoiceSpaces(_SPACE, _SPACE)
     _BANDS, _STEP, _REACH = 80, 50, 50  # in frames of 10 ms: each step is heard with its neighbours
 
     def __init__(self, path: Path) -> None:

@@ -86,7 +86,7 @@ def train_speakers(recipe: SpeakerRecipe, data: Path, folder: Path, out: Path) -
         {"frames": voices[0][0][None].float()},
         ["steps"],
         {"frames": {1: "time"}},
-        about={"space": msgspec.json.encode(recipe.space).decode()},
+        about={"spaces": msgspec.json.encode(recipe.spaces).decode()},
     )
 
 
