@@ -1,8 +1,8 @@
 """What another node's event costs a node and the broker. It needs mosquitto.
 
-    python benchmarks/cluster.py RECORDING [--calls 250]
+    python benchmarks/cluster.py RECORDING [--calls 150]
 
-This process plays a node: it publishes the recording's events as many calls, one event at a time.
+This process plays a node: it publishes the recording's events as many calls, at their usual rate.
 """
 
 import argparse
@@ -24,6 +24,8 @@ from streamer.serve.cluster import clustering
 from streamer.serve.hub import Hub
 from streamer.serve.settings import Settings
 
+EVENTS = 25  # of each call
+
 
 def record(path: Path) -> tuple[list[Event], float]:
     audio, rate = read_audio(path)
@@ -35,22 +37,21 @@ def record(path: Path) -> tuple[list[Event], float]:
     return events, len(audio) / rate
 
 
-async def publish(url: str, events: list[Event], calls: int) -> None:
+async def publish(url: str, events: list[Event], calls: int, each_s: float) -> None:
     hub = Hub()
     async with clustering(hub, Settings(mqtt=url, cluster="benchmark")):
-        await asyncio.sleep(1)
+        due = time.monotonic()
         for event in events:
             for number in range(calls):
                 hub.publish([replace(event, call=f"call-{number}")])
-                for _ in range(6):  # enough for it to be sent alone, as on a node that is not busy
-                    await asyncio.sleep(0)
-        await asyncio.sleep(2)
+                due += each_s
+                await asyncio.sleep(due - time.monotonic())
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("recording", type=Path)
-    parser.add_argument("--calls", type=int, default=250)
+    parser.add_argument("--calls", type=int, default=150)
     args = parser.parse_args()
     events, seconds = record(args.recording)
     with socket.create_server(("127.0.0.1", 0)) as free:
@@ -62,13 +63,12 @@ def main() -> None:
     try:
         node.stderr.readline()
         time.sleep(1)
-        before, idle = [sum(p.cpu_times()[:2]) for p in (node, broker)], node.memory_info().rss
-        asyncio.run(publish(url, events, args.calls))
-        count = len(events) * args.calls
+        before, rate = [sum(p.cpu_times()[:2]) for p in (node, broker)], len(events) / seconds
+        asyncio.run(publish(url, events[:EVENTS], args.calls, 1 / rate / args.calls))
+        count = min(EVENTS, len(events)) * args.calls
         for name, process, spent in zip(("node", "broker"), (node, broker), before, strict=True):
             print(f"{name}: {1e6 * (sum(process.cpu_times()[:2]) - spent) / count:.0f} us an event")
-        each = (node.memory_info().rss - idle) / args.calls / 1e3
-        print(f"{len(events) / seconds:.2f} events a second; {each:.0f} kB for {seconds:.0f} s")
+        print(f"a call has {rate:.2f} events a second")
     finally:
         node.kill()
         broker.kill()

@@ -4,7 +4,7 @@
 
 The standard way is faster-whisper: int8, greedy, told that it is English, and padded to 30 s. It
 gets each Common Voice `test` clip whole, and each labelled turn of the bank call. Ours is the whole
-tracker, which finds the turns itself. Both have one thread.
+tracker, which finds the turns itself.
 """
 
 import argparse

@@ -14,13 +14,14 @@ Session: TypeAlias = InferenceSession
 onnxruntime.disable_telemetry_events()
 
 
-def open_network(model: bytes | str) -> Session:
+def open_network(model: bytes | str, threads: int = 1) -> Session:
     """Open a network that runs on the calling thread; several threads may share it.
 
-    Utterances are small jobs, so cores are better spent on one each than on splitting them.
+    Utterances are small jobs, so cores are mostly better spent on one each than on splitting them.
     """
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
+    options.intra_op_num_threads = threads
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.log_severity_level = 4
     # A memory plan would be cached for every utterance length that is met.
     options.enable_mem_pattern = False

@@ -24,6 +24,7 @@ from streamer.serve.settings import Settings
 
 _ROLL_EVERY_S, _LEASE_S = 1.5, 7.0
 _LISTED_AFTER_END_S = 60.0
+_GATHER_S = 0.1  # a message costs every node far more than an event in it does
 _FLUSH_S = 3.0
 
 log = logging.getLogger(__name__)
@@ -90,6 +91,7 @@ class _Link:
                 parcel.roll, due = self._roll(), time.monotonic() + _ROLL_EVERY_S
             if parcel.events or parcel.roll is not None:
                 await self._send(client, "all", parcel)
+                await asyncio.sleep(_GATHER_S)
             if outbox.closed and not outbox.backlog:
                 break
         await self._send(client, "all", _Parcel(self.node, roll=self._roll()))

@@ -31,9 +31,11 @@ from streamer.serve.live_call import INBOX_S, Bite, End, Held, LiveCall, LiveCha
 SHUTDOWN = "the server is shutting down"
 FAULT = "an internal fault ended this call"
 PARTIAL_AFTER_S, PARTIAL_EVERY_S = 1.0, 0.5
-_BUSY_S = 0.1  # a usual delay past which partials and words are dropped
-_OVERLOADED_S = 0.25  # and past which new calls are refused
-_WAIT_FOR_WORDS_S = 0.6  # behind the same call's last transcript; behind others, only _BUSY_S
+_BUSY_S = 0.1  # a usual delay past which partials are dropped
+_OVERLOADED_S = 0.25  # past which new calls are refused
+_BUSY_FOR_WORDS_S = 0.05  # and past which words are, since one transcript holds a core so long
+_WAIT_FOR_WORDS_S = 0.1  # for a free core
+_LATE_FOR_WORDS_S = 0.6  # behind the same call's last transcript
 _DELAY_MEMORY_S = 2.0
 # A rest between batches makes them larger and so cheaper; few calls need hardly any.
 _REST_PER_CALL_S, _MAX_REST_S = 0.0004, 0.07
@@ -56,6 +58,7 @@ class Engine:
         # Recordings and partials share what is left once live turns have half of the threads.
         self._spare = asyncio.Semaphore(max(1, cores // 2))
         self._transcribers = asyncio.Semaphore(max(1, cores - 1))  # one is left for voices
+        self._next_in_line = asyncio.Lock()
         self._wake = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
         self._delay_s, self._delay_at = 0.0, 0.0
@@ -203,26 +206,29 @@ class Engine:
             async with self._spare, self._transcribers if live.call.transcribes else nullcontext():
                 await self._score(describe)
             return
+        # Time that goes on words is no sign of overload, since they give way by themselves.
+        waited_s = time.monotonic() - max(arrived, live.transcribed_at)
         if live.call.transcribes and await self._find_transcriber(arrived):
             try:
                 await self._score(describe)
             finally:
                 self._transcribers.release()
+            live.transcribed_at = time.monotonic()
+            self._note_delay(waited_s)
         else:
             metrics.skipped_transcripts.inc(live.call.transcribes)
-            # Time that went on words is no sign of overload: they give way by themselves.
-            began = time.monotonic() if live.call.transcribes else arrived
+            began = time.monotonic()
             await self._score(partial(describe, transcribe=False))
-            self._note_delay(time.monotonic() - began)
+            self._note_delay(waited_s + time.monotonic() - began)
         metrics.delay.observe(time.monotonic() - arrived)
 
     async def _find_transcriber(self, arrived: float) -> bool:
         """Words give way first: a turn that would be late with them goes by its voice alone."""
-        patience_s = arrived + _WAIT_FOR_WORDS_S - time.monotonic()
-        if patience_s <= 0 or self._usual_delay() > _BUSY_S:
+        late = time.monotonic() - arrived > _LATE_FOR_WORDS_S
+        if late or self._usual_delay() > _BUSY_FOR_WORDS_S or self._next_in_line.locked():
             return False
         try:
-            async with asyncio.timeout(min(patience_s, _BUSY_S)):
+            async with self._next_in_line, asyncio.timeout(_WAIT_FOR_WORDS_S):
                 return await self._transcribers.acquire()
         except TimeoutError:
             return False

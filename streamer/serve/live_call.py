@@ -66,7 +66,7 @@ class LiveCall(Held):
         super().__init__(call)
         self.encoding = encoding
         self.work: asyncio.Queue[tuple[float, Work]] = asyncio.Queue()
-        self.next_partial_s = 0.0
+        self.next_partial_s = self.transcribed_at = 0.0
         self._wake = wake
         self._frame_bytes = encoding.dtype.itemsize * call.listener.channels
         self._bite_bytes = round(_BITE_S * call.listener.rate) * self._frame_bytes

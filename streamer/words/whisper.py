@@ -64,7 +64,9 @@ class Whisper:
     def __init__(self, folder: Path) -> None:
         from tokenizers import Tokenizer
 
-        self._encoder, self._decoder = (open_network(str(folder / n)) for n in (ENCODER, DECODER))
+        # The encoder is most of a long turn's delay, and its matrices are large enough to share.
+        self._encoder = open_network(str(folder / ENCODER), threads=2)
+        self._decoder = open_network(str(folder / DECODER))
         self._embeddings = np.load(folder / EMBEDDINGS, mmap_mode="r")
         with np.load(folder / TABLES) as tables:
             self._bands, self._positions = int(tables["bands"]), tables["positions"]

@@ -1,4 +1,4 @@
-"""Weave mono tracks that come apart, late or with holes into one interleaved stream."""
+"""Weave one or two mono tracks that come apart, late or with holes into one interleaved stream."""
 
 import heapq
 
@@ -54,6 +54,9 @@ class Tracks:
         if abs(start - end) <= self._rounding and not track.early:
             track.ready += data
             track.reach = end + len(data)
+            other = self._tracks[index - 1]
+            if not (other.ready or other.idle) and len(track.ready) <= self._lag:
+                return given  # half of all frames: the other track's is about to come
         else:
             if (hole := start - max(each.reach for each in self._tracks)) > self._gap:
                 given = [*self.flush(), Lost(hole / self._width / self._rate)]
