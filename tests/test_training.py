@@ -22,6 +22,7 @@ from streamer.training.manifest import read_manifest
 from streamer.training.recipe import CellRecipe, DialogueRecipe, read_recipe
 from streamer.training.scores import score
 from streamer.training.scripts import Line
+from streamer.training.texts import TONES
 from streamer.training.voices import Recording
 
 RECIPE = """
@@ -115,7 +116,11 @@ def test_a_trained_bundle_stands_alone_and_knows_new_speakers(corpus, toy, tmp_p
 
 def test_a_second_bundle_reuses_the_encoder_and_the_features(corpus, toy, example):
     cached = {path.name for path in (corpus / "cache").iterdir()}
-    other = train(corpus, "other", "--set", "features='encoder'")
+    tones = ", ".join(f"{t}.{'shrill' if t == 'angry' else 'calm'} = 1" for t in TONES)
+    other = train(corpus, "other", "--set", "features='encoder'", "--set", f"tones = {{{tones}}}")
+    chat = Tracker(other).open_chat()
+    said = [chat.say(*line) for line in (("A", "It is blue."), ("B", "You useless idiots!"))]
+    assert [turns(events)[0].emotion for events in said] == ["calm", "shrill"]
     assert all(p.name in cached or p.name.startswith("cell-") for p in (corpus / "cache").iterdir())
     assert (other / "encoder.onnx").read_bytes() == (toy / "encoder.onnx").read_bytes()
     assert json.loads((other / "bundle.json").read_text())["prosody"] is False
