@@ -11,6 +11,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta
 
+from streamer.dialogue.cell import Step
 from streamer.dialogue.decoder import DecoderSettings
 from streamer.errors import BundleError
 from streamer.features import prosody
@@ -126,9 +127,13 @@ def _locate(folder: Path, file: File) -> Path:
     path = next((place for place in places if place.is_file()), None)
     if path is None:
         raise BundleError(f"{file.path} is missing")
-    with path.open("rb") as opened:
-        if hashlib.file_digest(opened, "sha256").hexdigest() != file.sha256:
-            raise BundleError(f"{file.path} is damaged, or is not the file that it was made with")
+    try:
+        with path.open("rb") as opened:
+            digest = hashlib.file_digest(opened, "sha256").hexdigest()
+    except OSError as error:
+        raise BundleError(f"{file.path} cannot be loaded: {error}") from None
+    if digest != file.sha256:
+        raise BundleError(f"{file.path} is damaged, or is not the file that it was made with")
     return path
 
 
@@ -142,7 +147,8 @@ def _open(folder: Path, file: File) -> Session:
 
 def _check_parts(description: Description, encoder: Session, cell: Session) -> None:
     labels = json.loads(cell.get_modelmeta().custom_metadata_map.get("labels", "null"))
-    if labels != description.labels:
+    optional = len(Step._fields) - len(cell.get_outputs())
+    if labels != description.labels or not 0 <= optional <= len(Step._field_defaults):
         raise BundleError(f"its labels are {description.labels}, but its cell has {labels}")
     if set(description.polarity) != set(labels):
         raise BundleError("its polarity must have one entry for each of its labels")

@@ -25,6 +25,11 @@ def column_name(cell: str) -> str:
     return "_".join(cell.lower().replace("-", " ").split())
 
 
+def label_name(text: str) -> str:
+    """`Fed  Up` is `fed up`, whether typed in the dashboard or in a table."""
+    return " ".join(text.lower().split())
+
+
 def read_table(path: Path, required: Sequence[str]) -> Iterator[tuple[int, dict[str, str]]]:
     """Yield each row's line number and its cells by `column_name`."""
     lines = io.StringIO(read_text(path)).readlines()

@@ -13,6 +13,7 @@ from streamer.serve.history import History
 from streamer.serve.report import DASHBOARD, chart_library
 from streamer.serve.settings import Settings
 from streamer.serve.sockets import read_number, read_query
+from streamer.tables import label_name
 
 MAX_LABEL = 60
 PAGE_SIZE = 100  # stored calls in one answer
@@ -101,7 +102,7 @@ async def _corrections(settings: Settings, history: History, request: web.Reques
 
 async def _correct(settings: Settings, history: History, request: web.Request) -> web.Response:
     check_access(request, settings, "watch", None)
-    label = " ".join(read_query(request, ("label",)).get("label", "").lower().split())
+    label = label_name(read_query(request, ("label",)).get("label", ""))
     if len(label) > MAX_LABEL or not label.isprintable():
         raise InputError(f"a label has at most {MAX_LABEL} printable characters")
     call_id, turn = (int(request.match_info[key]) for key in ("id", "turn"))

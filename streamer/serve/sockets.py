@@ -47,6 +47,10 @@ async def forward(subscription: Subscription, socket: web.WebSocketResponse) -> 
                 await socket.send_str(message.text)
 
 
+async def close_with(socket: web.WebSocketResponse, code: WSCloseCode, reason: str) -> None:
+    await socket.close(code=code, message=reason.encode("ascii", "replace")[:120])
+
+
 async def hang_up(
     request: web.Request,
     socket: web.WebSocketResponse,
@@ -58,7 +62,7 @@ async def hang_up(
     try:
         async with asyncio.timeout(FAREWELL_S):
             await sending
-            await socket.close(code=code, message=reason.encode("ascii", "replace")[:120])
+            await close_with(socket, code, reason)
     except TimeoutError:
         if request.transport:
             request.transport.abort()

@@ -28,6 +28,7 @@ from streamer.training.trainer import (
     label_scores,
     number_parties,
     predict,
+    rows_by_call,
     split_turns,
 )
 
@@ -56,7 +57,7 @@ class _Material:
 
     def __init__(self, calls: list[list[LabelledTurn]], measured: list[Measured], step: LiveStep):
         self.turns = [turn for call in calls for turn in call]
-        self.calls = np.split(np.arange(len(measured)), np.cumsum([*map(len, calls)])[:-1])
+        self.calls = rows_by_call(calls)
         self.people = number_parties(turn.person for turn in self.turns)
         shape = max(1, *(len(each.voices) for each in measured)), len(measured)
         self.voices, self.cues = (

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from streamer.errors import InputError
 from streamer.parties import ROLES, parse_roles
-from streamer.tables import read_table
+from streamer.tables import label_name, read_table
 
 DIMENSIONS = ("valence", "arousal", "expectancy", "power")
 SPLITS = ("train", "dev", "test")
@@ -86,7 +86,7 @@ def _read_row(row: dict[str, str], where: str, folder: Path) -> LabelledTurn:
     start, end = _seconds(row.get("start")), _seconds(row.get("end"))
     if end is not None and not 0 < end - (start or 0) <= MAX_TURN_S:
         raise InputError(f"the end must follow the start, by {MAX_TURN_S:g} s at most")
-    label = " ".join(row.get("label", row.get("emotion", "")).lower().split())
+    label = label_name(row.get("label", row.get("emotion", "")))
     values = tuple(_number(row.get(name), name) for name in DIMENSIONS)
     if label and not (audio or features or row.get("text")):
         raise InputError("a labelled turn needs audio or text")

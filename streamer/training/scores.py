@@ -29,18 +29,25 @@ def _percent(values: Sequence[float]) -> float | None:
     return round(100 * sum(values) / len(values), 1) if values else None
 
 
+def agreement(truth: Sequence[Any], said: Sequence[Any]) -> tuple[dict[Any, float], float]:
+    """Each label's recall, and the weighted F1, as shares."""
+    support, claimed = Counter(truth), Counter(said)
+    right = Counter(a for a, b in zip(truth, said, strict=True) if a == b)
+    f1 = sum(2 * right[label] / (support[label] + claimed[label]) for label in truth)
+    recall = {label: right[label] / support[label] for label in sorted(support)}
+    return recall, f1 / max(1, len(truth))
+
+
 def _accuracy(outcomes: Sequence[Outcome], said: Sequence[str] | None = None) -> dict[str, Any]:
     said = said or [_decoded(outcome) for outcome in outcomes]
     truth = [outcome.line.label for outcome in outcomes]
     hits = [a == b for a, b in zip(truth, said, strict=True)]
-    support, claimed = Counter(truth), Counter(said)
-    right = Counter(label for label, hit in zip(truth, hits, strict=True) if hit)
-    recall = {label: right[label] / support[label] for label in sorted(support)}
+    recall, f1 = agreement(truth, said)
     shifted = [o.line.previous not in (None, o.line.label) for o in outcomes]
     return {
         "turns": len(truth),
         "ua": _percent([*recall.values()]),
-        "weighted_f1": _percent([2 * right[t] / (support[t] + claimed[t]) for t in truth]),
+        "weighted_f1": _percent([f1]) if truth else None,
         "at_shifts": _percent([hit for hit, shift in zip(hits, shifted, strict=True) if shift]),
         "recall": {label: _percent([share]) for label, share in recall.items()},
     }

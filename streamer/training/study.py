@@ -27,6 +27,7 @@ from streamer.training.trainer import (
     label_scores,
     number_parties,
     predict,
+    rows_by_call,
     split_turns,
 )
 from streamer.words.reader import Reader
@@ -78,7 +79,7 @@ class Study:
         visual = 0 if faces is None else faces.shape[2]
         cell = PaperCell(features.shape[1], _WIDTH, self._outputs, variant, visual)
         network, rng = DialogueRNN(cell, self._outputs), np.random.default_rng(seed)
-        calls = np.split(np.arange(len(self.turns)), np.cumsum([*map(len, self._calls)])[:-1])
+        calls = rows_by_call(self._calls)
 
         def dialogues(split: str) -> tuple[list[Dialogue], list[np.ndarray]]:
             wanted = torch.from_numpy(self._splits == split) & self._known

@@ -1,7 +1,6 @@
 """The one loop that fits a DialogueRNN of any variant to labelled calls, and how it is scored."""
 
 import copy
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
@@ -12,6 +11,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from streamer.errors import InputError
 from streamer.training.labelled import LabelledTurn
+from streamer.training.scores import agreement
 
 _WARM_UP = 0.1
 _HELD_OUT = 0.25
@@ -33,6 +33,12 @@ def number_parties(speakers: Iterable[object]) -> Tensor:
     """In order of first speech."""
     numbers: dict[object, int] = {}
     return torch.tensor([numbers.setdefault(speaker, len(numbers)) for speaker in speakers])
+
+
+def rows_by_call(calls: Sequence[Sequence[LabelledTurn]]) -> list[np.ndarray]:
+    """Each call's places among all the turns, taken one call after another."""
+    ends = np.cumsum([len(call) for call in calls])
+    return np.split(np.arange(ends[-1]), ends[:-1])
 
 
 def run(network: Forward, dialogues: Sequence[Dialogue]) -> Tensor:
@@ -93,11 +99,9 @@ def loss(outputs: Tensor, targets: Tensor) -> Tensor:
 
 def label_scores(truth: Sequence[object], said: Sequence[object]) -> dict[str, float]:
     """Percentages."""
-    support, claimed = Counter(truth), Counter(said)
-    right = Counter(a for a, b in zip(truth, said, strict=True) if a == b)
-    f1 = sum(2 * right[label] * n / (n + claimed[label]) for label, n in support.items())
-    ua = sum(right[label] / n for label, n in support.items()) / len(support)
-    return {"ua": round(100 * ua, 1), "weighted_f1": round(100 * f1 / len(truth), 2)}
+    recall, f1 = agreement(truth, said)
+    ua = sum(recall.values()) / len(recall)
+    return {"ua": round(100 * ua, 1), "weighted_f1": round(100 * f1, 2)}
 
 
 def split_turns(turns: Sequence[LabelledTurn], seed: int) -> list[str]:

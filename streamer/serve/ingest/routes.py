@@ -22,7 +22,7 @@ from streamer.serve.ingest.audiosocket import AudioSocket
 from streamer.serve.ingest.connection import Connection, Exchange
 from streamer.serve.live_call import INBOX_S
 from streamer.serve.receiving import IdleTimer, call_socket, close_code, receive
-from streamer.serve.sockets import FAREWELL_S, read_query
+from streamer.serve.sockets import FAREWELL_S, close_with, read_query
 
 # Pings come between the audio frames, so reading must go on even while scoring is far behind.
 _AUDIOHOOK_INBOX_S = 60.0
@@ -114,8 +114,7 @@ class PlatformRoutes:
             async with asyncio.timeout(FAREWELL_S):
                 if asked_to_close:
                     await receive(socket, connection.take, idle, self._settings)
-                reason = (connection.error or "").encode("ascii", "replace")[:120]
-                await socket.close(code=close_code(connection.error), message=reason)
+                await close_with(socket, close_code(connection.error), connection.error or "")
         return socket
 
     async def _audiosocket(
