@@ -39,10 +39,7 @@ class AudioFile:
             raise AudioError(f"{self.path}: the file is empty")
         try:
             self._container = av.open(
-                self._file,
-                "r",
-                container_options={"format_whitelist": _CONTAINERS},
-                metadata_errors="replace",
+                self._file, "r", container_options={"format_whitelist": _CONTAINERS}
             )
         except (av.FFmpegError, OSError):
             raise AudioError(f"{self.path}: not audio, or too damaged to open") from None
@@ -50,8 +47,8 @@ class AudioFile:
         if not streams or streams[0].codec_context is None:
             raise AudioError(f"{self.path}: the file has no audio track that can be decoded")
         self._stream = streams[0]
-        self.rate: int = self._stream.rate
-        self.channels: int = self._stream.channels
+        self.rate: int = self._stream.codec_context.sample_rate
+        self.channels: int = self._stream.codec_context.layout.nb_channels
         try:
             check_format(self.rate, self.channels)
         except AudioError as error:
@@ -71,7 +68,8 @@ class AudioFile:
         """Yield (time, channels) samples. Damage raises only after the audio before it."""
         size, decoded = max(1, round(seconds * self.rate)), 0
         # Packed output, since PyAV's planar frames break beyond eight channels.
-        converter = av.AudioResampler("flt", self._stream.layout, self.rate, frame_size=size)
+        layout = self._stream.codec_context.layout
+        converter = av.AudioResampler("flt", layout, self.rate, frame_size=size)
         damaged = False
 
         def frames() -> Iterator[av.AudioFrame]:
