@@ -32,7 +32,7 @@ from streamer.events import (
     Turn,
 )
 from streamer.features.voice import Voice
-from streamer.words.masking import mask_numbers
+from streamer.words.masking import Masker
 
 MAX_ID_LENGTH = 200
 REMEMBERED_TURNS = 1000  # of a live call, for hindsight
@@ -82,7 +82,8 @@ class Conversation:
         self._decoder = Decoder(self._model.decoder)
         self._totals = Totals()
         self._alerts = Alerts(policy.rules)
-        self._last: dict[str, tuple[float, str]] = {}  # each speaker's last end and text
+        self._last_end: dict[str, float] = {}
+        self._masker = Masker()
         self.began_after = 0  # the last `seq` of whoever held this call before
         self._seq = itertools.count(1)
         self._started = self._ended = False
@@ -175,9 +176,9 @@ class Conversation:
     def _draft(
         self, party: Party, start: float, end: float, voice: Voice | None, text: str | None = None
     ) -> Draft:
-        last_end, last_text = self._last.get(party.speaker, (-math.inf, ""))
+        last_end = self._last_end.get(party.speaker, -math.inf)
         if text and self._policy.mask:
-            text = mask_numbers(text, last_text)
+            text = self._masker.mask(party.speaker, text)
         reader = self._policy.bundle.reader
         words = reader.read(text) if reader and party.scored and text is not None else None
         inputs = make_inputs(voice, words, start - last_end)
@@ -193,7 +194,7 @@ class Conversation:
         self._dialogue.accept(turn.speaker, draft.step)
         if turn.emotion:
             self._decoder.accept(turn.speaker, turn.emotion)
-        self._last[turn.speaker] = draft.end, draft.text or ""
+        self._last_end[turn.speaker] = draft.end
         chances = draft.step.probabilities[0] if turn.emotion else None
         inputs = digested(draft.inputs, draft.step)
         self._past.append(

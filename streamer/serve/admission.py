@@ -1,7 +1,6 @@
 """The one door by which every protocol opens a call."""
 
 import asyncio
-import re
 import time
 from collections.abc import Mapping
 from typing import TypeVar
@@ -18,12 +17,11 @@ from streamer.serve.engine import Engine
 from streamer.serve.hub import Hub
 from streamer.serve.settings import Settings
 from streamer.tracker import Tracker
-from streamer.words.masking import MASK
+from streamer.words.masking import mask_value
 
 Opened = TypeVar("Opened", Call, Chat)
 _WILL_S = 1.0
 _MAX_VALUE = 200
-_PHONE_NUMBER = re.compile(r"\+?\d(?:[ ().-]{0,2}\d){6,}")
 
 
 class Admission:
@@ -87,7 +85,7 @@ class Admission:
         """Only the keys that the settings name, and never a phone number."""
         given = {key.lower(): value for key, value in attributes.items()}
         return {
-            key: _PHONE_NUMBER.sub(MASK, str(value)[:_MAX_VALUE])
+            key: mask_value(str(value)[:_MAX_VALUE])
             for key in self.settings.metadata
             if isinstance(value := given.get(key.lower()), str | int) and value != ""
         }

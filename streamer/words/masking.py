@@ -26,6 +26,23 @@ _UNIT_AFTER = re.compile(
 _DATE_BEFORE = re.compile(rf"\b(?:since|{_MONTHS})(?: \d\d?(?:st|nd|rd|th))?,? $", re.IGNORECASE)
 _DATE = re.compile(r"(?:\d\d?,? )?(?:19|20)\d\d")
 _REACH = 24  # characters of context
+_PHONE_NUMBER = re.compile(r"\+?\d(?:[ ().-]{0,2}\d){6,}")
+
+
+class Masker:
+    """Masks one conversation's turns, which it must see in order."""
+
+    def __init__(self) -> None:
+        self._last: dict[str, str] = {}
+
+    def mask(self, speaker: str, text: str) -> str:
+        masked = self._last[speaker] = mask_numbers(text, self._last.get(speaker, ""))
+        return masked
+
+
+def mask_value(value: str) -> str:
+    """Mask a value of a call's metadata."""
+    return _PHONE_NUMBER.sub(MASK, value)
 
 
 def mask_numbers(text: str, earlier: str = "") -> str:
