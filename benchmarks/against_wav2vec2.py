@@ -20,8 +20,8 @@ from onnxruntime.quantization import quantize_dynamic
 from transformers import Wav2Vec2Model
 
 from streamer import Tracker
+from streamer.audio.endpointer import BLOCK_S, Endpointer, Utterance
 from streamer.audio.files import AudioFile, read_audio
-from streamer.audio.listener import BLOCK_S, Listener, Utterance
 from streamer.inference import open_network
 
 
@@ -54,7 +54,7 @@ def main() -> None:
     path = parser.parse_args().recording
     torch.set_num_threads(1)
     audio, rate = read_audio(path)
-    listener = Listener(rate, audio.shape[1])
+    listener = Endpointer(rate, audio.shape[1])
     waves = [
         soxr.resample(heard.samples, heard.rate, 16_000)[None]
         for heard in listener.push(audio) + listener.end()

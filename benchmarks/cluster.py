@@ -20,8 +20,8 @@ from msgspec.structs import replace
 from streamer import Event, Tracker
 from streamer.audio.files import read_audio
 from streamer.events import SummarySoFar
-from streamer.serve.cluster import clustering
-from streamer.serve.hub import Hub
+from streamer.serve.outlets.cluster import clustering
+from streamer.serve.outlets.hub import Hub
 from streamer.serve.settings import Settings
 
 EVENTS = 25  # of each call

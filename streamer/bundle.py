@@ -15,10 +15,10 @@ from streamer.dialogue.cell import Step
 from streamer.dialogue.decoder import DecoderSettings
 from streamer.errors import BundleError
 from streamer.features import prosody
-from streamer.features.voice import VoiceMeter
-from streamer.features.voiceprints import EncoderSpeakerModel
+from streamer.features.voice import VoiceExtractor
 from streamer.inference import Session, open_network
-from streamer.words.reader import Reader
+from streamer.speakers.embeddings import EncoderSpeakerModel
+from streamer.words.text_encoder import TextEncoder
 
 FORMAT = 1
 DESCRIPTION = "bundle.json"
@@ -66,9 +66,9 @@ class Bundle:
     """Loaded networks. They hold no call's state, and threads may share them."""
 
     description: Description
-    meter: VoiceMeter
+    extractor: VoiceExtractor
     cell: Session
-    reader: Reader | None
+    text_encoder: TextEncoder | None
     backward: Session | None
     review: Session | None
     folder: Path
@@ -90,12 +90,14 @@ def load_bundle(model: str | Path) -> Bundle:
         description = _read_description(folder)
         encoder, cell = _open(folder, description.encoder), _open(folder, description.cell)
         _check_parts(description, encoder, cell)
-        meter = VoiceMeter(encoder, prosody=description.prosody)
-        reader = Reader(partial(_open, folder, description.words)) if description.words else None
+        extractor = VoiceExtractor(encoder, prosody=description.prosody)
+        text_encoder = (
+            TextEncoder(partial(_open, folder, description.words)) if description.words else None
+        )
         backward, review = (
             f and _open(folder, f) for f in (description.backward, description.review)
         )
-        return Bundle(description, meter, cell, reader, backward, review, folder)
+        return Bundle(description, extractor, cell, text_encoder, backward, review, folder)
     except BundleError as error:
         raise BundleError(f"model {str(model)!r}: {error}") from None
 

@@ -9,19 +9,25 @@ from typing import Any
 
 import numpy as np
 
-from streamer.audio.detector import load_network
+from streamer.audio.endpointer import Endpointer
 from streamer.audio.frames import PHONE_RATE, WIDE_RATE, check_format
-from streamer.audio.listener import Listener
+from streamer.audio.vad import load_network
 from streamer.bundle import load_bundle, load_speaker_model
-from streamer.call import Call
-from streamer.chat import Chat
-from streamer.conversation import Policy
-from streamer.dialogue.roster import MAX_SPEAKERS
 from streamer.dialogue.rules import make_rules
-from streamer.enrolment import enrol
 from streamer.errors import BundleError, InputError, NetworkError
-from streamer.features.voiceprints import FilterBankSpeakerModel, SpeakerModel
-from streamer.parties import MixedLine, OwnChannels, Roles, Seating, parse_roles
+from streamer.session.call import Call
+from streamer.session.chat import Chat
+from streamer.session.conversation import Policy
+from streamer.speakers.assignment import (
+    MixedLine,
+    OwnChannels,
+    Roles,
+    SpeakerAssignment,
+    parse_roles,
+)
+from streamer.speakers.diarizer import MAX_SPEAKERS
+from streamer.speakers.embeddings import FilterBankSpeakerModel, SpeakerModel
+from streamer.speakers.enrolment import enrol
 from streamer.words.whisper import Whisper
 from streamer.words.whisper_files import prepare_whisper
 
@@ -62,8 +68,8 @@ class Tracker:
             self._speaker_model = FilterBankSpeakerModel(Path(speaker_model))
         self._known = enrol(self._speaker_model, enroll) if enroll else []
         self._whisper = _load_whisper("base" if words is True else words) if words else None
-        if self._whisper and self.bundle.reader:
-            self.bundle.reader.load()
+        if self._whisper and self.bundle.text_encoder:
+            self.bundle.text_encoder.load()
 
     def open_call(
         self,
@@ -81,7 +87,7 @@ class Tracker:
         """
         check_format(rate, channels)
         seating = self._seat(channels, parse_roles(roles), speakers)
-        listener = Listener(rate, channels, seating.mixed)
+        listener = Endpointer(rate, channels, seating.mixed)
         return Call(self._policy, _name(call), metadata or {}, listener, seating, self._whisper)
 
     def open_chat(
@@ -99,14 +105,14 @@ class Tracker:
         """Do now the loading that the first calls would otherwise wait for."""
         for rate in (PHONE_RATE, WIDE_RATE):
             load_network(rate)
-            self.bundle.meter.measure(np.zeros(rate, np.float32), rate)
+            self.bundle.extractor.measure(np.zeros(rate, np.float32), rate)
         self._speaker_model.trace(np.zeros(WIDE_RATE, np.float32), WIDE_RATE)
 
     @cached_property
     def _speaker_model(self) -> SpeakerModel:
         return load_speaker_model(self.bundle)
 
-    def _seat(self, channels: int, roles: Roles, speakers: int | None) -> Seating:
+    def _seat(self, channels: int, roles: Roles, speakers: int | None) -> SpeakerAssignment:
         if speakers is not None and not 1 <= speakers <= MAX_SPEAKERS:
             raise InputError(f"speakers must be from 1 to {MAX_SPEAKERS}")
         if channels > 1:

@@ -26,7 +26,7 @@ class NeedsTorch(pytest.Module):
 
 
 def pytest_pycollect_makemodule(module_path, parent):
-    needs_torch = module_path.name in ("test_networks.py", "test_own_calls.py", "test_training.py")
+    needs_torch = module_path.parent.name == "training"
     return NeedsTorch.from_parent(parent, path=module_path) if needs_torch else None
 
 

@@ -1,6 +1,5 @@
 """Files as fast as possible, one after another."""
 
-import asyncio
 import signal
 import sys
 import threading
@@ -8,17 +7,18 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from streamer.audio.endpointer import BLOCK_S
 from streamer.audio.files import AudioFile
-from streamer.audio.listener import BLOCK_S
-from streamer.chat import Chat
 from streamer.cli import INTERRUPTED
 from streamer.cli.chats import is_chat, play_chats
 from streamer.cli.display import print_events, printable, report
+from streamer.cli.publishing import publish_all
 from streamer.cli.sources import name_calls
 from streamer.errors import AudioError, InputError, StreamerError
 from streamer.events import Event
-from streamer.serve.report import write_report
 from streamer.serve.settings import Settings
+from streamer.session.chat import Chat
+from streamer.storage.report import write_report
 from streamer.tracker import Tracker
 
 
@@ -70,11 +70,7 @@ def process(
                 if stop.is_set():
                     return
 
-    if settings.mqtt or settings.store:
-        asyncio.run(_publish(results(), settings))
-    else:
-        for _ in results():
-            pass
+    publish_all(results(), settings)
     if page and kept:
         write_report(kept, page)
     return INTERRUPTED if stop.is_set() else int(bool(failed))
@@ -105,16 +101,6 @@ def _hear(
                 yield call.end(str(error).removeprefix(f"{path}: ")), 1
             raise
         yield call.end("interrupted" if stop.is_set() else None), 1
-
-
-async def _publish(results: Iterator[list[Event]], settings: Settings) -> None:
-    from streamer.serve.hub import Hub
-    from streamer.serve.outlets import outlets
-
-    hub = Hub()
-    async with outlets(hub, settings):
-        while (events := await asyncio.to_thread(next, results, None)) is not None:
-            hub.publish(events)
 
 
 @contextmanager

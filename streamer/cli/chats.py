@@ -8,9 +8,9 @@ from typing import Any
 
 import msgspec
 
-from streamer.chat import Chat
 from streamer.errors import InputError
 from streamer.events import Event
+from streamer.session.chat import Chat
 from streamer.tables import column_name, read_table, read_text
 
 _LINES, _TABLES = (".jsonl", ".ndjson"), (".csv", ".tsv")

@@ -9,8 +9,8 @@ import click
 from streamer.cli import options
 from streamer.cli.display import clock, printable
 from streamer.errors import HistoryError
-from streamer.serve.export import FORMATS, export, export_corrections
-from streamer.serve.history import History
+from streamer.storage.export import FORMATS, export, export_corrections
+from streamer.storage.history import History
 
 
 @click.command()

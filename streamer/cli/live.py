@@ -9,15 +9,15 @@ from functools import partial
 from pathlib import Path
 
 from streamer.audio.encodings import ENCODINGS
-from streamer.call import Call
 from streamer.cli.display import print_events, printable, report
 from streamer.cli.loop import stop_event
 from streamer.cli.sources import Source, name_calls, open_microphone, open_recording
 from streamer.errors import StreamerError
 from streamer.events import CallEnd, Event, from_json
-from streamer.serve.hub import Subscription
+from streamer.serve.outlets.hub import Subscription
 from streamer.serve.server import Server, serving
 from streamer.serve.settings import Settings
+from streamer.session.call import Call
 from streamer.tracker import Tracker
 
 log = logging.getLogger(__name__)

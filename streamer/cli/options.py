@@ -8,11 +8,11 @@ from typing import Any
 
 import click
 
-from streamer.dialogue.roster import MAX_SPEAKERS
-from streamer.enrolment import parse_name
 from streamer.errors import InputError, RuleError
-from streamer.parties import parse_roles
 from streamer.serve.settings import Settings
+from streamer.speakers.assignment import parse_roles
+from streamer.speakers.diarizer import MAX_SPEAKERS
+from streamer.speakers.enrolment import parse_name
 from streamer.tables import read_text
 from streamer.tracker import Tracker
 from streamer.words.whisper_files import REVISIONS

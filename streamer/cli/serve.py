@@ -11,7 +11,7 @@ import click
 from streamer.cli import loop, options
 from streamer.cli.display import print_events
 from streamer.events import from_json
-from streamer.serve.hub import Hub
+from streamer.serve.outlets.hub import Hub
 from streamer.serve.server import serving
 from streamer.serve.settings import Settings, is_loopback
 from streamer.tracker import Tracker

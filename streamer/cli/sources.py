@@ -9,9 +9,9 @@ from pathlib import Path
 
 import click
 
-from streamer.conversation import MAX_ID_LENGTH
 from streamer.inference import Floats
-from streamer.parties import parse_roles
+from streamer.session.conversation import MAX_ID_LENGTH
+from streamer.speakers.assignment import parse_roles
 
 _LIVE_BLOCK_S, _FAST_BLOCK_S = 0.02, 0.5
 

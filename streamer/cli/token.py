@@ -5,7 +5,7 @@ import secrets
 import click
 
 from streamer.cli import options
-from streamer.serve.access import MAX_TOKEN_LIFE_S, sign_token
+from streamer.serve.auth import MAX_TOKEN_LIFE_S, sign_token
 
 
 @click.command()

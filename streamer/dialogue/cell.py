@@ -5,37 +5,47 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamer.features.voice import Voice
+from streamer.features.voice import VoiceFeatures
 from streamer.inference import Floats, Session
 
 HISTORY = 64  # turns that attention reaches back, so that hour ten costs what minute one does
 LONG_PAUSE_S = 9.0  # stands for any pause after which a turn is not the same sentence
-_YES = np.ones((1, 1), np.float32)
+# Bundle format 1 fixes the names of the cell's ONNX inputs, these among them.
+VOICE_MASK, TEXT_MASK, PROJECTED = "heard", "read", "digest"
+_PRESENT = np.ones((1, 1), np.float32)
 
-Inputs = dict[str, Floats]  # by the cell's names; whatever is left out is masked
+Inputs = dict[str, Floats]  # by ONNX input name; whatever is left out is masked
 
 
 class Step(NamedTuple):
-    """A turn's result, and the state that follows it. Not every cell gives the last two."""
+    """The cell's outputs, in order: a turn's result and the next state. The last two may lack."""
 
     probabilities: Floats
-    speech: Floats  # the chance that the sound is speech at all
+    speech: Floats  # the probability that the sound is speech at all
     attention: Floats  # over the latest earlier turns, oldest first
     party: Floats
-    scene: Floats  # the paper's global state
+    global_state: Floats
     emotion: Floats
-    digest: Floats | None = None  # the few numbers that the cell took from voice and words
+    projected: Floats | None = None  # the voice and text features after the cell's projections
     listeners: Floats | None = None  # the next states of all who have spoken, and of one more
 
 
-def make_inputs(voice: Voice | None, words: Floats | None, pause_s: float) -> Inputs:
+def make_inputs(voice: VoiceFeatures | None, words: Floats | None, pause_s: float) -> Inputs:
     """With neither voice nor words, the turn is only context."""
     inputs = {"pause": np.array([[min(pause_s, LONG_PAUSE_S)]], np.float32)}
     if voice:
-        inputs |= {"voice": voice.vector[None], "cues": voice.cues[None], "heard": _YES}
+        inputs |= {"voice": voice.vector[None], "cues": voice.cues[None], VOICE_MASK: _PRESENT}
     if words is not None:
-        inputs |= {"words": words[None], "read": _YES}
+        inputs |= {"words": words[None], TEXT_MASK: _PRESENT}
     return inputs
+
+
+def compact_inputs(inputs: Inputs, step: Step) -> Inputs | None:
+    """Inputs that repeat `step` from its projected features; None if the cell gives none."""
+    if step.projected is None:
+        return None
+    small = {name: values for name, values in inputs.items() if name not in ("voice", "words")}
+    return small | {PROJECTED: step.projected}
 
 
 class DialogueState:
@@ -59,7 +69,7 @@ class DialogueState:
 
     def accept(self, party: Hashable, step: Step) -> None:
         earlier = self._history[:, 1 - HISTORY :] if self._parties else self._history[:, :0]
-        self._history = np.concatenate((earlier, step.scene[None]), axis=1)
+        self._history = np.concatenate((earlier, step.global_state[None]), axis=1)
         if step.listeners is not None:
             self._parties = dict(zip(self._parties, step.listeners.swapaxes(0, 1), strict=False))
         self._parties[party] = step.party

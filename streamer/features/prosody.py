@@ -19,7 +19,7 @@ _MIN_SAMPLES = 800
 _ANY_PITCH_HZ = 160.0
 
 
-class ProsodyMeter:
+class ProsodyExtractor:
     """Keeps one openSMILE instance for each thread: making one costs more than an utterance."""
 
     def __init__(self) -> None:

@@ -8,7 +8,7 @@ import soxr
 
 from streamer.audio.frames import PHONE_RATE, WIDE_RATE
 from streamer.events import Prosody
-from streamer.features.prosody import ProsodyMeter
+from streamer.features.prosody import ProsodyExtractor
 from streamer.inference import Floats, Session
 
 LEVEL, DURATION, CLARITY = range(3)  # positions in `Voice.cues`
@@ -17,20 +17,20 @@ _BLOCK = 320
 
 
 @dataclass(frozen=True, slots=True)
-class Voice:
+class VoiceFeatures:
     vector: Floats  # the encoder's pooled layers, then openSMILE's summary if there is one
     cues: Floats  # level in dB, length in seconds, and dB from the quiet parts to the loud
     prosody: Prosody | None
 
 
-class VoiceMeter:
+class VoiceExtractor:
     def __init__(self, encoder: Session, *, prosody: bool) -> None:
         self._encoder = encoder
-        self._prosody = ProsodyMeter() if prosody else None
+        self._prosody = ProsodyExtractor() if prosody else None
 
     def measure(
         self, samples: Floats, rate: int, encode: Callable[[], Floats] | None = None
-    ) -> Voice:
+    ) -> VoiceFeatures:
         """`encode` gives the encoder's output, where part of that work is already done."""
         seconds, wide = len(samples) / rate, widen(samples, rate)
         vector = encode() if encode else self._encoder.run(None, {"wave": wide[None]})[0][0]
@@ -38,9 +38,9 @@ class VoiceMeter:
         level, quiet = 10 * np.log10((power.mean(), power[len(power) // 10]))
         cues = np.array((level, seconds, min(level - quiet, 50)), np.float32)
         if not self._prosody:
-            return Voice(vector, cues, None)
+            return VoiceFeatures(vector, cues, None)
         summary, prosody = self._prosody.measure(_resample(samples, rate, PHONE_RATE))
-        return Voice(np.concatenate((vector, summary)), cues, prosody)
+        return VoiceFeatures(np.concatenate((vector, summary)), cues, prosody)
 
 
 def widen(samples: Floats, rate: int) -> Floats:

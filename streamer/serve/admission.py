@@ -7,15 +7,15 @@ from typing import TypeVar
 
 from aiohttp import web
 
-from streamer.call import Call
-from streamer.chat import Chat
 from streamer.errors import InputError
 from streamer.events import from_json
-from streamer.parties import Roles
 from streamer.serve import metrics
-from streamer.serve.engine import Engine
-from streamer.serve.hub import Hub
+from streamer.serve.engine.scheduler import Engine
+from streamer.serve.outlets.hub import Hub
 from streamer.serve.settings import Settings
+from streamer.session.call import Call
+from streamer.session.chat import Chat
+from streamer.speakers.assignment import Roles
 from streamer.tracker import Tracker
 from streamer.words.masking import mask_value
 

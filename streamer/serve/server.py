@@ -13,17 +13,17 @@ from aiohttp.typedefs import Handler
 
 from streamer.errors import InputError, NetworkError, StreamerError
 from streamer.serve import metrics
-from streamer.serve.access import check_access
 from streamer.serve.admission import Admission
-from streamer.serve.call_routes import CallRoutes
-from streamer.serve.engine import Engine
-from streamer.serve.events_route import EventsRoute
-from streamer.serve.hub import Hub
+from streamer.serve.auth import check_access
+from streamer.serve.engine.scheduler import Engine
+from streamer.serve.ingest.call_routes import CallRoutes
 from streamer.serve.ingest.routes import PlatformRoutes
-from streamer.serve.outlets import outlets
-from streamer.serve.pages import add_dashboard
+from streamer.serve.outlets.hub import Hub
+from streamer.serve.outlets.startup import outlets
 from streamer.serve.settings import Settings
 from streamer.serve.sockets import FAREWELL_S
+from streamer.serve.web.events_route import EventsRoute
+from streamer.serve.web.pages import add_dashboard
 from streamer.tracker import Tracker
 
 log = logging.getLogger(__name__)

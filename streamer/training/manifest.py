@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import soxr
 
+from streamer.audio.endpointer import Endpointer, Utterance
 from streamer.audio.files import read_audio
 from streamer.audio.frames import WIDE_RATE, to_float
-from streamer.audio.listener import Listener, Utterance
 from streamer.errors import InputError
 from streamer.inference import Floats
 from streamer.tables import column_name, read_table
@@ -88,7 +88,7 @@ def load_wave(path: Path) -> Floats:
 
 def load_speech(path: Path) -> Floats:
     """The same, without its silences."""
-    listener = Listener(WIDE_RATE, 1)
+    listener = Endpointer(WIDE_RATE, 1)
     heard = listener.push(np.pad(load_wave(path), WIDE_RATE // 2)[:, None]) + listener.end()
     speech = [item.samples for item in heard if isinstance(item, Utterance)]
     return np.concatenate([np.zeros(0, np.float32), *speech])

@@ -10,12 +10,12 @@ import numpy as np
 import soxr
 import torch
 
+from streamer.audio.endpointer import Endpointer, Utterance
 from streamer.audio.files import read_audio
 from streamer.audio.frames import WIDE_RATE, to_float
-from streamer.audio.listener import Listener, Utterance
 from streamer.bundle import Bundle
 from streamer.errors import AudioError, InputError
-from streamer.features.voice import Voice
+from streamer.features.voice import VoiceFeatures
 from streamer.inference import Floats
 from streamer.training import progress
 from streamer.training.backgrounds import make_channels
@@ -28,7 +28,9 @@ _OVERRUN_S = 1.0  # by which a hand-written end may pass the end of its recordin
 
 
 class Measured(NamedTuple):
-    voices: list[Voice]  # as recorded, then through other speeds and channels; none if unheard
+    voices: list[
+        VoiceFeatures
+    ]  # as recorded, then through other speeds and channels; none if unheard
     words: Floats | None
 
 
@@ -53,16 +55,18 @@ def _measure_call(model: Bundle, hearings: int, call: Sequence[LabelledTurn]) ->
                 wave = _speech(turn, *read(turn.audio))
             except (AudioError, InputError) as error:
                 raise InputError(f"{turn.where}: {error}") from None
-            voices.append(model.meter.measure(wave, WIDE_RATE))
+            voices.append(model.extractor.measure(wave, WIDE_RATE))
             for hearing in range(1, hearings):
                 # One person keeps one channel, as in a call.
                 rng = np.random.default_rng(int(progress.digest(turn.person, hearing), 16))
                 faster = soxr.resample(wave, WIDE_RATE * rng.uniform(0.9, 1.1), WIDE_RATE)
                 dice = torch.from_numpy(rng.random((1, DICE), np.float32))
                 other = channels(torch.from_numpy(faster)[None], dice)[0].numpy()
-                voices.append(model.meter.measure(other if hearing % 2 else faster, WIDE_RATE))
-        reader = model.reader if scored and turn.text else None
-        measured.append(Measured(voices, reader.read(mask_numbers(turn.text)) if reader else None))
+                voices.append(model.extractor.measure(other if hearing % 2 else faster, WIDE_RATE))
+        reader = model.text_encoder if scored and turn.text else None
+        measured.append(
+            Measured(voices, reader.encode(mask_numbers(turn.text)) if reader else None)
+        )
     return measured
 
 
@@ -79,7 +83,7 @@ def _speech(turn: LabelledTurn, audio: Floats, rate: int) -> Floats:
     if channel >= span.shape[1]:
         raise InputError(f"the recording has no channel {channel}; they count from 0")
     wave = soxr.resample(span[:, channel], rate, WIDE_RATE)
-    listener = Listener(WIDE_RATE, 1)
+    listener = Endpointer(WIDE_RATE, 1)
     heard = listener.push(wave[:, None]) + listener.end()
     found = (item.samples for item in heard if isinstance(item, Utterance))
     return max(found, key=len, default=wave[:_LONGEST])

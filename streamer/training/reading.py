@@ -18,7 +18,7 @@ from streamer.training import progress
 from streamer.training.network import Cell, Dialogues, LiveStep
 from streamer.training.projection import linear
 from streamer.training.texts import TONES, read_dialogues
-from streamer.words.reader import Reader
+from streamer.words.text_encoder import TextEncoder
 
 _STEPS, _BATCH = 100, 32
 _USUAL_CUES = (-30.0, 2.0, 30.0)
@@ -34,14 +34,14 @@ def teach_words(
     if set(tones) != set(TONES) or any(set(shares) - set(labels) for shares in tones.values()):
         raise InputError(f"`tones` needs shares of the recipe's labels for: {', '.join(TONES)}")
     torch.manual_seed(0)
-    reader, cell = Reader(lambda: open_network(str(encoder))), step.cell
+    reader, cell = TextEncoder(lambda: open_network(str(encoder))), step.cell
     meanings = torch.tensor(
         [[tones[t].get(label, _LEAST_SHARE) for label in labels] for t in TONES]
     )
     meanings /= meanings.sum(1, keepdim=True)
     written = _read_held_out(reader, meanings)
     step.tone = linear(
-        _TEMPER * torch.eye(len(TONES), len(reader.read(""))), torch.zeros(len(TONES))
+        _TEMPER * torch.eye(len(TONES), len(reader.encode(""))), torch.zeros(len(TONES))
     )
     voice_alone = copy.deepcopy(cell).requires_grad_(False)
     cell.requires_grad_(False).meanings.copy_(meanings.log())
@@ -69,11 +69,11 @@ def teach_words(
     cell.eval().wariness.copy_(torch.tensor(_WARINESS))
 
 
-def _read_held_out(reader: Reader, meanings: Tensor) -> Dialogues:
+def _read_held_out(reader: TextEncoder, meanings: Tensor) -> Dialogues:
     """The dialogues that the text encoder has not met, so that its errors are those of new text."""
     rows = []
     for call in read_dialogues(bundle.shipped_folder() / "dialogues", held_out=True):
-        logits = np.array([reader.read(each.text)[: len(TONES)] for each in call])
+        logits = np.array([reader.encode(each.text)[: len(TONES)] for each in call])
         agent = torch.tensor([each.speaker == "agent" for each in call])
         targets = torch.from_numpy(np.array([each.tones for each in call])) @ meanings
         rows.append(

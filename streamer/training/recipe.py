@@ -10,7 +10,7 @@ from msgspec import Meta
 
 from streamer.bundle import Polarity
 from streamer.errors import InputError
-from streamer.features.voiceprints import VoiceSpaces
+from streamer.speakers.embeddings import EmbeddingSpaces
 from streamer.tables import read_text
 
 Count = Annotated[int, Meta(ge=1)]
@@ -101,7 +101,7 @@ class CalibrationRecipe(_Section, frozen=True):
 
 class SpeakerRecipe(_Section, frozen=True, tag_field="makes", tag="speakers"):
     data: DataRecipe
-    spaces: VoiceSpaces
+    spaces: EmbeddingSpaces
     leave_out: tuple[str, ...] = ()
     seed: Seed = 0
     hearings: Positive = 4.0

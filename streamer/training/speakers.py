@@ -20,8 +20,8 @@ from torch.nn import functional
 from streamer import bundle
 from streamer.errors import InputError
 from streamer.features.voice import STEP
-from streamer.features.voiceprints import split_encoder
 from streamer.inference import Session
+from streamer.speakers.embeddings import split_encoder
 from streamer.training import progress
 from streamer.training.backgrounds import load_sounds, make_channels
 from streamer.training.channels import DICE, Channels, change_length, raise_pitch

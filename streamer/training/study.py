@@ -30,7 +30,7 @@ from streamer.training.trainer import (
     rows_by_call,
     split_turns,
 )
-from streamer.words.reader import Reader
+from streamer.words.text_encoder import TextEncoder
 
 _WIDTH, _BATCH, _RATE, _CHECKS = 100, 32, 1e-3, 5
 
@@ -154,7 +154,7 @@ class Study:
             examples, TextTuningRecipe(kind, epochs=2, rate=5e-5, frozen_layers=4), cache
         )
         if not (saved := cache / f"read-{progress.digest(path.name, texts)}.pt").exists():
-            reader = Reader(lambda: open_network(str(path)))
+            reader = TextEncoder(lambda: open_network(str(path)))
             with ThreadPoolExecutor(os.cpu_count()) as pool:
                 vectors = [*progress.show(pool.map(reader.read, texts), "Features", len(texts))]
             progress.save(_stack(vectors, "text"), saved)

@@ -16,11 +16,11 @@ import numpy as np
 import soxr
 import torch
 
+from streamer.audio.endpointer import Endpointer, Utterance
 from streamer.audio.frames import WIDE_RATE
-from streamer.audio.listener import Listener, Utterance
 from streamer.dialogue.cell import LONG_PAUSE_S
 from streamer.features.prosody import SIZE as PROSODY_SIZE
-from streamer.features.voice import Voice, VoiceMeter
+from streamer.features.voice import VoiceExtractor, VoiceFeatures
 from streamer.inference import Floats, open_network
 from streamer.training import progress
 from streamer.training.backgrounds import draw_tune, load_sounds, make_channels
@@ -99,14 +99,14 @@ def _load(path: Path, *, drop_prosody: bool) -> Take:
 
 
 @cache
-def _equipment(studio: Studio) -> tuple[VoiceMeter, Channels, list[Floats]]:
+def _equipment(studio: Studio) -> tuple[VoiceExtractor, Channels, list[Floats]]:
     torch.set_num_threads(1)
-    meter = VoiceMeter(open_network(str(studio.encoder)), prosody=studio.prosody)
+    meter = VoiceExtractor(open_network(str(studio.encoder)), prosody=studio.prosody)
     noise = load_sounds(list(studio.noise))
     return meter, make_channels(noise, load_sounds(list(studio.rooms))), noise
 
 
-Row = tuple[Voice, int, float, bool]
+Row = tuple[VoiceFeatures, int, float, bool]
 
 
 def _record(studio: Studio, clips: list[Path], channel: int, seed: int, path: Path) -> None:
@@ -139,7 +139,7 @@ def _speak(studio: Studio, clips: list[Path], channel: int, rng: np.random.Gener
         if channel:
             spoken = torch.tensor([len(recording) // 2])
             recording = channels(torch.from_numpy(recording)[None], dice, spoken)[0].numpy()
-        listener = Listener(WIDE_RATE, 1)
+        listener = Endpointer(WIDE_RATE, 1)
         last_end: dict[int, float] = {}
         for heard in listener.push(recording[:, None]) + listener.end():
             if not isinstance(heard, Utterance):

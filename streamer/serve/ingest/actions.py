@@ -5,9 +5,9 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 import msgspec
 
-from streamer.audio.listener import Lost
+from streamer.audio.endpointer import Lost
 from streamer.errors import InputError
-from streamer.serve.live_call import End
+from streamer.serve.engine.sessions import End
 
 NEAR, FAR = 0, 1  # the platform's customer side, and its agent side
 MAX_TEXT = 1 << 20  # characters

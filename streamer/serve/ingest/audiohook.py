@@ -6,10 +6,10 @@ from typing import Any, Literal
 
 import msgspec
 
-from streamer.audio.listener import Lost
+from streamer.audio.endpointer import Lost
 from streamer.errors import InputError
+from streamer.serve.engine.sessions import End
 from streamer.serve.ingest.actions import FAR, NEAR, Action, Open, Reply, parse
-from streamer.serve.live_call import End
 
 _RATE = 8000
 _SIDES = {"external": NEAR, "internal": FAR}

@@ -8,8 +8,8 @@ import uuid
 from collections.abc import Sequence
 
 from streamer.errors import InputError
+from streamer.serve.engine.sessions import End
 from streamer.serve.ingest.actions import FAR, NEAR, Action, Open
-from streamer.serve.live_call import End
 
 _HEADER = struct.Struct(">BH")
 _HANG_UP, _UUID, _ERROR = 0x00, 0x01, 0xFF

@@ -6,13 +6,13 @@ from collections.abc import Awaitable, Callable, Sequence
 from aiohttp import web
 
 from streamer.audio.encodings import ENCODINGS
-from streamer.audio.listener import Lost
+from streamer.audio.endpointer import Lost
 from streamer.errors import InputError, StreamerError
-from streamer.parties import ROLES, Roles, parse_roles
 from streamer.serve.admission import Admission
+from streamer.serve.engine.sessions import INBOX_S, End, LiveCall
 from streamer.serve.ingest.actions import FAR, NEAR, Action, Open, Platform, Reply
 from streamer.serve.ingest.legs import Legs
-from streamer.serve.live_call import INBOX_S, End, LiveCall
+from streamer.speakers.assignment import ROLES, Roles, parse_roles
 
 
 class Exchange:

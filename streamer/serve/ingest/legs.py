@@ -5,9 +5,9 @@ import time
 from contextlib import suppress
 
 from streamer.errors import InputError
+from streamer.serve.engine.sessions import LiveCall
 from streamer.serve.ingest.actions import Open
 from streamer.serve.ingest.tracks import LAG_S, Tracks
-from streamer.serve.live_call import LiveCall
 
 _LEAD_S = LAG_S / 4  # a leg that is further ahead waits for the other
 _PATIENCE_S = 2.0  # by the wall clock; then the other counts as silent

@@ -11,17 +11,17 @@ from contextlib import asynccontextmanager, suppress
 from aiohttp import web
 
 from streamer.errors import NetworkError, StreamerError
-from streamer.serve.access import check_access, check_unsigned
 from streamer.serve.admission import Admission
-from streamer.serve.engine import FAULT, SHUTDOWN
+from streamer.serve.auth import check_access, check_unsigned
+from streamer.serve.engine.scheduler import FAULT, SHUTDOWN
+from streamer.serve.engine.sessions import INBOX_S
 from streamer.serve.ingest import asterisk, jambonz, twilio
 from streamer.serve.ingest.actions import Platform
 from streamer.serve.ingest.audiohook import AudioHook
 from streamer.serve.ingest.audiohook_signature import Verifier
 from streamer.serve.ingest.audiosocket import AudioSocket
 from streamer.serve.ingest.connection import Connection, Exchange
-from streamer.serve.live_call import INBOX_S
-from streamer.serve.receiving import IdleTimer, call_socket, close_code, receive
+from streamer.serve.ingest.receiving import IdleTimer, call_socket, close_code, receive
 from streamer.serve.sockets import FAREWELL_S, close_with, read_query
 
 # Pings come between the audio frames, so reading must go on even while scoring is far behind.

@@ -3,7 +3,7 @@
 import heapq
 
 from streamer.audio.encodings import ENCODINGS
-from streamer.audio.listener import Lost
+from streamer.audio.endpointer import Lost
 
 LAG_S = 2.0  # how far a track may be behind another before silence stands in for it
 _REORDER_S = 0.4  # how long a hole waits, once later audio of its own track has come

@@ -8,9 +8,9 @@ from typing import Any, Literal
 import msgspec
 
 from streamer.errors import InputError
+from streamer.serve.engine.sessions import End
 from streamer.serve.ingest.actions import FAR, NEAR, Action, Open, parse
 from streamer.serve.ingest.tracks import Tracks
-from streamer.serve.live_call import End
 
 _RATE = 8000
 _SIDES = {"inbound": NEAR, "outbound": FAR}

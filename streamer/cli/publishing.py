@@ -1,0 +1,26 @@
+"""Send the events of files and chats to the outlets that the settings name."""
+
+import asyncio
+from collections.abc import Iterator
+
+from streamer.events import Event
+from streamer.serve.settings import Settings
+
+
+def publish_all(results: Iterator[list[Event]], settings: Settings) -> None:
+    """Run `results` to its end."""
+    if settings.mqtt or settings.store:
+        asyncio.run(_publish(results, settings))
+    else:
+        for _ in results:
+            pass
+
+
+async def _publish(results: Iterator[list[Event]], settings: Settings) -> None:
+    from streamer.serve.outlets.hub import Hub
+    from streamer.serve.outlets.startup import outlets
+
+    hub = Hub()
+    async with outlets(hub, settings):
+        while (events := await asyncio.to_thread(next, results, None)) is not None:
+            hub.publish(events)

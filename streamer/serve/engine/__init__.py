@@ -1,0 +1,1 @@
+"""Scheduling and load shedding for many live calls."""

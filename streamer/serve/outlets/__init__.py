@@ -1,0 +1,1 @@
+"""Where events go: subscribers, MQTT, other nodes and the history file."""

@@ -1,0 +1,1 @@
+"""The routes that people and programs watch, and the dashboard."""

@@ -1,0 +1,1 @@
+"""Who is speaking: speaker embeddings, online diarization, enrolment and roles."""

@@ -1,0 +1,1 @@
+"""What outlives a call: the history file, exports and reports."""

@@ -1,0 +1,63 @@
+"""Whatever happens, a subscriber gets each event or a gap that counts it."""
+
+import asyncio
+import json
+from unittest import mock
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from streamer.events import CallEnd, CallStart, SpeechStart, Summary, Turn
+from streamer.serve.outlets import call_log, hub
+from streamer.serve.outlets.hub import Hub
+
+
+def events_of(call, count):
+    speech = {"call": call, "channel": 0, "speaker": "A", "start": 0}
+    return [
+        CallStart(call=call, seq=1, rate=8000, parties=[], model="m", labels=[]),
+        *(
+            Turn(seq=seq, turn=seq // 2, role=None, end=1, **speech)
+            if seq % 2
+            else SpeechStart(seq=seq, **speech)
+            for seq in range(2, count)
+        ),
+        CallEnd(call=call, seq=count, summary=Summary(0, 0, [])),
+    ]
+
+
+def drain(subscription):
+    messages = asyncio.run(subscription.take(10_000)) if subscription.backlog else []
+    return [json.loads(message.text) for message in messages]
+
+
+@given(st.lists(st.tuples(st.integers(0, 25), st.integers(0, 25)), min_size=1, max_size=12))
+def test_a_subscriber_that_stalls_and_reconnects_can_account_for_every_event(spells):
+    with mock.patch.object(hub, "QUEUE_SIZE", 14), mock.patch.object(call_log, "REPLAY_SIZE", 12):
+        events, centre, position = iter(events_of("c", 1000)), Hub(), 0
+        for away, stalled in spells:
+            centre.publish(next(events) for _ in range(away))
+            with centre.subscribe("c", since=position) as subscription:
+                centre.publish(next(events) for _ in range(stalled))
+                for event in drain(subscription):
+                    position += event["events"] if event["type"] == "gap" else 1
+                    assert event["seq"] in (None, position)
+        assert position == sum(map(sum, spells))
+
+
+def test_the_present_is_each_live_call_s_start_last_turn_and_open_speech():
+    centre = Hub()
+    centre.publish([*events_of("over", 9), *events_of("live", 9)[:-1]])
+    with centre.subscribe() as subscription:
+        assert [(e["call"], e["seq"]) for e in drain(subscription)] == [
+            ("live", n) for n in (1, 7, 8)
+        ]
+
+
+def test_since_from_a_forgotten_or_earlier_call_is_answered_with_a_gap():
+    centre = Hub()
+    with centre.subscribe("unknown", since=5) as subscription:
+        assert [(e["type"], e["events"]) for e in drain(subscription)] == [("gap", None)]
+    centre.publish([*events_of("c", 9), *events_of("c", 7)])
+    with centre.subscribe("c", since=5) as subscription:
+        assert [event["seq"] for event in drain(subscription)] == [None, 6, 7]

@@ -1,0 +1,129 @@
+import asyncio
+import csv
+import io
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+from support import (
+    EXAMPLE,
+    PHONE,
+    ROOT,
+    dial,
+    fetch,
+    json_lines,
+    of_type,
+    read_to,
+    run,
+    send_call,
+    started,
+)
+
+from streamer.storage.history import History
+
+
+def sql(path, statement):
+    with closing(sqlite3.connect(path)) as db, db:
+        return db.execute(statement).fetchall()
+
+
+@pytest.fixture
+def store(tmp_path):
+    return tmp_path / "calls.db"
+
+
+def test_files_are_stored_exported_and_deleted_by_call(store, tmp_path):
+    name = "=SUM(1;2),'é\""
+    files = EXAMPLE, shutil.copy(EXAMPLE, tmp_path / f"{name}.flac")
+    printed = run(*files, "--json", "--store", store).stdout
+    assert store.stat().st_mode & 0o077 == 0
+    assert run("history", store, "--export", "jsonl").stdout == printed
+    text = run("history", store, "--call", name, "--export", "CSV").stdout
+    rows = list(csv.DictReader(io.StringIO(text.removeprefix("\ufeff"))))
+    turns = [turn for turn in of_type("turn", json_lines(printed)) if turn["call"] == name]
+    assert [(row["call"], float(row["sentiment"])) for row in rows] == [
+        (f"'{name}", t["sentiment"]) for t in turns
+    ]
+
+    assert run("history", store, "--delete", name).returncode == 0
+    assert [line.split()[-1] for line in run("history", store).stdout.splitlines()] == ["call"]
+    assert not any(b"SUM(1" in path.read_bytes() for path in tmp_path.glob("calls.db*"))
+    assert "there is no call" in run("history", store, "--delete", name).stderr
+
+
+def test_nothing_is_written_unless_asked(tmp_path):
+    assert run(EXAMPLE, cwd=tmp_path).returncode == 0
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_old_calls_go_only_once_a_period_is_set_and_the_period_is_kept(store):
+    def calls_after_ageing_and_running(*options):
+        sql(store, "UPDATE calls SET started = started - 20 * 86400")
+        run(EXAMPLE, "--store", store, *options)
+        return len(History(store).calls())
+
+    run(EXAMPLE, "--store", store)
+    assert calls_after_ageing_and_running() == 2
+    assert calls_after_ageing_and_running("--retention-days", 30) == 2
+    assert calls_after_ageing_and_running() == 2
+    assert calls_after_ageing_and_running("--retention-days", 0) == 3
+
+
+async def test_kill_9_keeps_all_but_the_last_second(store, phone_call):
+    with started("serve", "--store", store) as server:
+        async with dial(server, f"/v1/audio?call=c&{PHONE}") as call:
+            await call.send(phone_call[: 5 * 8000].tobytes())
+            sent = await read_to("turn", call)
+            await asyncio.sleep(1)
+            server.kill()
+    assert json_lines(run("history", store, "--export", "jsonl").stdout)[: len(sent)] == sent
+    assert "unfinished" in run("history", store).stdout
+
+
+async def test_a_locked_file_loses_nothing_and_a_repeated_id_is_another_call(
+    serve, store, phone_call
+):
+    server = await serve(store=store)
+    with closing(sqlite3.connect(store)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        first = await send_call(server, phone_call.tobytes())
+        await asyncio.sleep(5.5)  # longer than SQLite waits by itself
+    second = await send_call(server, phone_call[:40_000].tobytes())
+    await asyncio.sleep(2)
+    listed = json.loads((await fetch(server, "/v1/history?containing=C"))[1])
+    assert [call["summary"]["duration"] for call in listed] == [5, 12]
+    for call, sent in zip(listed, (second, first), strict=True):
+        assert json_lines((await fetch(server, f"/v1/history/{call['id']}"))[1]) == sent
+    assert (await fetch(server, "/v1/history/99"))[0] == 404
+
+
+async def test_history_needs_the_watch_token(serve, store):
+    server = await serve(store=store, watch_token="w" * 40)
+    for path in ("/v1/history", "/v1/history/1", "/v1/info"):
+        assert (await fetch(server, path))[0] == 401
+
+
+@pytest.mark.parametrize(
+    ("statement", "cause"),
+    [
+        ("PRAGMA user_version = 2", "schema is version 2"),
+        ("PRAGMA application_id = 0", "not an erc-stream history"),
+    ],
+)
+def test_a_newer_or_foreign_file_is_refused_untouched(store, statement, cause):
+    History(store, create=True)
+    sql(store, statement)
+    before = store.read_bytes()
+    result = run(EXAMPLE, "--store", store)
+    assert (result.returncode, result.stdout, cause in result.stderr) == (1, "", True)
+    assert store.read_bytes() == before
+
+
+def test_a_file_of_schema_1_opens_whole(store):
+    with closing(sqlite3.connect(store)) as db:
+        db.executescript((ROOT / "tests" / "history-1.sql").read_text())
+    (call,) = History(store).calls()
+    assert (call.call, call.summary["duration"]) == ("call", 32.968)
+    assert len(run("history", store, "--export", "csv").stdout.splitlines()) == 3
