@@ -20,8 +20,9 @@ from onnxruntime.quantization import quantize_dynamic
 from transformers import Wav2Vec2Model
 
 from streamer import Tracker
-from streamer.audio.endpointer import BLOCK_S, Endpointer, Utterance
+from streamer.audio.endpointer import BLOCK_S, Endpointer
 from streamer.audio.files import AudioFile, read_audio
+from streamer.audio.vad_events import Utterance
 from streamer.inference import open_network
 
 

@@ -81,12 +81,12 @@ def encoder() -> None:
 def long_call(audio: np.ndarray, rate: int, model: str, hours: float) -> None:
     call = Tracker(model).open_call(rate, audio.shape[1])
     for share in (0.1, 0.5, 1.0):
-        began, heard = time.process_time(), call.listener.seconds
-        while call.listener.seconds <= max(heard, share * hours * 3600):
+        began, heard = time.process_time(), call.seconds
+        while call.seconds <= max(heard, share * hours * 3600):
             call.push(audio)
-        speed = (call.listener.seconds - heard) / (time.process_time() - began)
+        speed = (call.seconds - heard) / (time.process_time() - began)
         memory = psutil.Process().memory_info().rss / MB
-        at = call.listener.seconds / 3600
+        at = call.seconds / 3600
         print(f"Python API, to hour {at:.1f}: {speed:.0f} times real time, {memory:.1f} MB")
 
 

@@ -15,6 +15,7 @@ from streamer.dialogue.cell import Step
 from streamer.dialogue.decoder import DecoderSettings
 from streamer.errors import BundleError
 from streamer.features import prosody
+from streamer.features.speech_gate import SpeechGate
 from streamer.features.voice import VoiceExtractor
 from streamer.inference import Session, open_network
 from streamer.speakers.embeddings import EncoderSpeakerModel
@@ -47,13 +48,15 @@ class Description(msgspec.Struct, frozen=True, omit_defaults=True):
     backward: File | None = None  # a cell that runs from the end of the call
     review: File | None = None  # reads the whole call's states: the bundle looks ahead
 
-    def verdict(self, chances: Mapping[str, float], emotion: str) -> dict[str, Any]:
+    def prediction(self, probabilities: Mapping[str, float], emotion: str) -> dict[str, Any]:
         """A turn's fields for these probabilities and this label."""
         return {
             "emotion": emotion,
-            "confidence": round(chances[emotion], 4),
-            "sentiment": round(sum(self.polarity[label] * p for label, p in chances.items()), 4),
-            "probabilities": {label: round(chance, 4) for label, chance in chances.items()},
+            "confidence": round(probabilities[emotion], 4),
+            "sentiment": round(
+                sum(self.polarity[label] * p for label, p in probabilities.items()), 4
+            ),
+            "probabilities": {label: round(p, 4) for label, p in probabilities.items()},
         }
 
 
@@ -67,6 +70,7 @@ class Bundle:
 
     description: Description
     extractor: VoiceExtractor
+    speech_gate: SpeechGate
     cell: Session
     text_encoder: TextEncoder | None
     backward: Session | None
@@ -90,6 +94,7 @@ def load_bundle(model: str | Path) -> Bundle:
         description = _read_description(folder)
         encoder, cell = _open(folder, description.encoder), _open(folder, description.cell)
         _check_parts(description, encoder, cell)
+        gate = SpeechGate(_locate(folder, description.cell))
         extractor = VoiceExtractor(encoder, prosody=description.prosody)
         text_encoder = (
             TextEncoder(partial(_open, folder, description.words)) if description.words else None
@@ -97,7 +102,7 @@ def load_bundle(model: str | Path) -> Bundle:
         backward, review = (
             f and _open(folder, f) for f in (description.backward, description.review)
         )
-        return Bundle(description, extractor, cell, text_encoder, backward, review, folder)
+        return Bundle(description, extractor, gate, cell, text_encoder, backward, review, folder)
     except BundleError as error:
         raise BundleError(f"model {str(model)!r}: {error}") from None
 

@@ -168,6 +168,13 @@ class Error(_Numbered, frozen=True, kw_only=True, tag="error"):
     message: str
 
 
+class Notice(_Numbered, frozen=True, kw_only=True, tag="notice"):
+    """Why a party is not scored, though they are not known to be an agent."""
+
+    speaker: str
+    message: str
+
+
 class CallEnd(_Numbered, frozen=True, kw_only=True, tag="call_end"):
     """A call's last event."""
 
@@ -184,6 +191,7 @@ Event = (
     | Hindsight
     | Gap
     | Error
+    | Notice
     | CallEnd
 )
 TYPES: tuple[str, ...] = tuple(kind.__struct_config__.tag for kind in get_args(Event))

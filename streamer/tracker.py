@@ -9,27 +9,23 @@ from typing import Any
 
 import numpy as np
 
-from streamer.audio.endpointer import Endpointer
 from streamer.audio.frames import PHONE_RATE, WIDE_RATE, check_format
 from streamer.audio.vad import load_network
 from streamer.bundle import load_bundle, load_speaker_model
 from streamer.dialogue.rules import make_rules
-from streamer.errors import BundleError, InputError, NetworkError
+from streamer.errors import BundleError, NetworkError
 from streamer.session.call import Call
 from streamer.session.chat import Chat
-from streamer.session.conversation import Policy
-from streamer.speakers.assignment import (
-    MixedLine,
-    OwnChannels,
-    Roles,
-    SpeakerAssignment,
-    parse_roles,
-)
-from streamer.speakers.diarizer import MAX_SPEAKERS
+from streamer.session.conversation import Conversation, Policy
 from streamer.speakers.embeddings import FilterBankSpeakerModel, SpeakerModel
 from streamer.speakers.enrolment import enrol
+from streamer.speakers.roles import Roles, parse_roles
+from streamer.speakers.spec import Defaults, PartySpec
+from streamer.words.transcriber import Transcriber
 from streamer.words.whisper import Whisper
 from streamer.words.whisper_files import prepare_whisper
+
+_NO_DEFAULTS = Defaults()
 
 log = logging.getLogger(__name__)
 
@@ -80,15 +76,26 @@ class Tracker:
         roles: str | Roles = (),
         speakers: int | None = None,
         metadata: Mapping[str, str] | None = None,
+        separate: bool = False,
+        defaults: Defaults = _NO_DEFAULTS,
     ) -> Call:
-        """Each of several channels is one party; a single one may carry several `speakers`.
+        """Each of several channels is one party; a single signal may carry several `speakers`.
 
         `roles` has `customer`, `agent` or None for each channel, or in order of first speech.
+        Channels that carry the same sound are one signal, unless they are said to be `separate`.
         """
         check_format(rate, channels)
-        seating = self._seat(channels, parse_roles(roles), speakers)
-        listener = Endpointer(rate, channels, seating.mixed)
-        return Call(self._policy, _name(call), metadata or {}, listener, seating, self._whisper)
+        spec = PartySpec(
+            channels,
+            _stated(roles),
+            speakers,
+            defaults,
+            self._known,
+            self.score_agents,
+            lambda: self._speaker_model,
+        )
+        transcriber = Transcriber(self._whisper) if self._whisper else None
+        return Call(self._open(call, metadata), spec, rate, transcriber, separate)
 
     def open_chat(
         self,
@@ -96,41 +103,30 @@ class Tracker:
         call: str | None = None,
         roles: str | Roles = (),
         metadata: Mapping[str, str] | None = None,
+        defaults: Defaults = _NO_DEFAULTS,
     ) -> Chat:
         """For turns that come as text. `roles` go to the speakers in order of their first turn."""
-        parsed = parse_roles(roles)
-        return Chat(self._policy, _name(call), metadata or {}, parsed, self.score_agents)
+        assigner = defaults.assigner(_stated(roles), self.score_agents)
+        return Chat(self._open(call, metadata), assigner)
 
     def warm_up(self) -> None:
         """Do now the loading that the first calls would otherwise wait for."""
         for rate in (PHONE_RATE, WIDE_RATE):
             load_network(rate)
             self.bundle.extractor.measure(np.zeros(rate, np.float32), rate)
-        self._speaker_model.trace(np.zeros(WIDE_RATE, np.float32), WIDE_RATE)
+        self._speaker_model.embed(np.zeros(WIDE_RATE, np.float32), WIDE_RATE)
 
     @cached_property
     def _speaker_model(self) -> SpeakerModel:
         return load_speaker_model(self.bundle)
 
-    def _seat(self, channels: int, roles: Roles, speakers: int | None) -> SpeakerAssignment:
-        if speakers is not None and not 1 <= speakers <= MAX_SPEAKERS:
-            raise InputError(f"speakers must be from 1 to {MAX_SPEAKERS}")
-        if channels > 1:
-            if speakers not in (None, channels):
-                raise InputError(
-                    f"each of {channels} channels is one speaker; mix them to find {speakers}"
-                )
-            if any(voice.role for voice in self._known) and not any(roles):
-                raise InputError("enrolled voices are looked for on one channel only; give roles")
-            return OwnChannels(channels, roles, self.score_agents)
-        alone = speakers == 1 or (speakers is None and len(roles) == 1 and roles[0])
-        if alone and not self._known:
-            return OwnChannels(1, roles, self.score_agents)
-        return MixedLine(self._speaker_model, speakers, roles, self._known, self.score_agents)
+    def _open(self, call: str | None, metadata: Mapping[str, str] | None) -> Conversation:
+        name = uuid.uuid4().hex[:12] if call is None else call
+        return Conversation(self._policy, name, metadata or {})
 
 
-def _name(call: str | None) -> str:
-    return uuid.uuid4().hex[:12] if call is None else call
+def _stated(roles: str | Roles) -> Roles:
+    return parse_roles(roles) if roles else ()
 
 
 def _load_whisper(name: str | Path) -> Whisper | None:

@@ -1,4 +1,4 @@
-"""Turn audio of any rate, type and chunk size into the fixed frames that the detector takes."""
+"""Turn audio of any rate, type and chunk size into the fixed frames that the VAD takes."""
 
 import numpy as np
 import soxr

@@ -3,9 +3,9 @@
 from collections import deque
 from typing import NamedTuple
 
-ENTER_CHANCE = 0.5
-LEAVE_CHANCE = 0.35
-SURE_CHANCE = 0.65  # speech reaches this somewhere; most clatter and music do not
+ENTER_PROBABILITY = 0.5
+LEAVE_PROBABILITY = 0.35
+SURE_PROBABILITY = 0.65  # speech reaches this somewhere; most clatter and music do not
 MIN_SPEECH = 4  # less is a click or a breath
 CLOSING_PAUSE = 8  # 256 ms
 LONG_SPEECH = 188  # from 6 s on, a dip is enough to end an utterance
@@ -31,10 +31,10 @@ class Closed(NamedTuple):
 class Segmenter:
     """A state machine that takes one frame at a time and never looks ahead."""
 
-    def __init__(self) -> None:
+    def __init__(self, first_frame: int = 0) -> None:
         self.start: int | None = None
         self.end = 0
-        self._frame = 0
+        self._frame = first_frame
         self._speech_frames = 0
         self._sure = self._opened = False
         self._total_power = 0.0
@@ -48,22 +48,22 @@ class Segmenter:
             return None
         return Closed(self.start, self.end)
 
-    def step(self, chance: float, power: float) -> Opened | Closed | None:
+    def step(self, probability: float, power: float) -> Opened | Closed | None:
         self._frame += 1
         if self.start is None:
-            if chance < ENTER_CHANCE:
+            if probability < ENTER_PROBABILITY:
                 return None
             self.start = self._frame - 1
         self._total_power += power
         self._recent_power.append(power)
         length = self._frame - self.start
-        quiet = chance < LEAVE_CHANCE or power * length < DIP_POWER * self._total_power
+        quiet = probability < LEAVE_PROBABILITY or power * length < DIP_POWER * self._total_power
         self._dip = self._dip + 1 if quiet else 0
 
-        if chance >= LEAVE_CHANCE:
+        if probability >= LEAVE_PROBABILITY:
             self.end = self._frame
             self._speech_frames += 1
-            self._sure |= chance >= SURE_CHANCE
+            self._sure |= probability >= SURE_PROBABILITY
             if not self._opened and self._sure and self._speech_frames >= MIN_SPEECH:
                 self._opened = True
                 return Opened(self.start)

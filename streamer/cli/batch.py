@@ -93,11 +93,11 @@ def _hear(
             raise AudioError(f"{path}: {error}") from None
         try:
             for block in file.blocks(BLOCK_S):
-                yield call.push(block), min(1, call.listener.seconds / (file.seconds or 1e9))
+                yield call.push(block), min(1, call.seconds / (file.seconds or 1e9))
                 if stop.is_set():
                     break
         except AudioError as error:
-            if call.listener.seconds:
+            if call.seconds:
                 yield call.end(str(error).removeprefix(f"{path}: ")), 1
             raise
         yield call.end("interrupted" if stop.is_set() else None), 1

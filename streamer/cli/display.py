@@ -6,7 +6,17 @@ from typing import Any
 
 import click
 
-from streamer.events import Alert, CallEnd, CallStart, Event, Gap, SpeakerSummary, Turn, to_json
+from streamer.events import (
+    Alert,
+    CallEnd,
+    CallStart,
+    Event,
+    Gap,
+    Notice,
+    SpeakerSummary,
+    Turn,
+    to_json,
+)
 
 COLOURS = {
     "happy": "green",
@@ -76,6 +86,8 @@ def _describe(event: Event) -> list[str]:
             return [f"  {event.seconds} s of audio were lost"]
         case Gap():
             return ["  some events were lost"]
+        case Notice():
+            return [f"  {printable(event.speaker)} is {event.message}"]
         case Alert():
             return [click.style(f"{clock(event.time):>8}   {alert_line(event)}", bold=True)]
         case CallEnd():

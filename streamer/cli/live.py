@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from streamer.audio.encodings import ENCODINGS
+from streamer.audio.vad_events import Lost
 from streamer.cli.display import print_events, printable, report
 from streamer.cli.loop import stop_event
 from streamer.cli.sources import Source, name_calls, open_microphone, open_recording
@@ -87,7 +88,7 @@ async def _follow_call(
                 if showing.done():
                     break
                 if isinstance(block, float):
-                    await live.skip(block)
+                    await live.control(Lost(block))
                     continue
                 await live.feed(block.tobytes())
                 if view:

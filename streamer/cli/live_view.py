@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from streamer.cli.display import COLOURS, alert_line, clock, printable, verdict, who
-from streamer.events import Alert, CallStart, Event, Gap, Party, SpeechStart, Turn
+from streamer.events import Alert, CallStart, Event, Gap, Notice, Party, SpeechStart, Turn
 
 _METER_CELLS, _METER_FLOOR_DB = 12, -60
 _TREND = "▁▂▃▄▅▆▇█"  # sentiment, from -1 to 1
@@ -37,7 +37,7 @@ class LiveView:
         self._rows: dict[str, _Row] = {}
         self._channels: dict[int | None, _Channel] = defaultdict(_Channel)
         self._recent: deque[Turn] = deque(maxlen=10)
-        self._lost_s = 0.0
+        self._lost_s, self._notice = 0.0, ""
 
     def hear(self, block: np.ndarray) -> None:
         for number, spread in enumerate(block.std(axis=0)):
@@ -54,10 +54,14 @@ class LiveView:
                 self._channels[event.channel].speaking = True
             elif isinstance(event, Turn):
                 self._channels[event.channel].speaking = False
-                self._rows.setdefault(event.speaker, _Row(event)).turns.append(event)
+                row = self._rows.setdefault(event.speaker, _Row(event))
+                row.party = event  # channels may have proved to be copies, or ceased to be
+                row.turns.append(event)
                 self._recent.append(event)
             elif isinstance(event, Alert):
                 self._alerts = self._alerts | {(event.rule, event.speaker): event}
+            elif isinstance(event, Notice):
+                self._notice = f"{printable(event.speaker)} is {event.message}"
             elif isinstance(event, Gap):
                 self._lost_s += event.seconds or 0
 
@@ -95,6 +99,7 @@ class LiveView:
                 for a in self._alerts.values()
                 if a.state == "raised"
             ),
+            *([Text(self._notice, "yellow")] if self._notice else []),
             Text(f"{self._lost_s:.1f} s of audio were lost" if self._lost_s else "", "red"),
             recent if self._recent else Text("Waiting for speech…", "dim"),
         )

@@ -10,9 +10,9 @@ import click
 
 from streamer.errors import InputError, RuleError
 from streamer.serve.settings import Settings
-from streamer.speakers.assignment import parse_roles
 from streamer.speakers.diarizer import MAX_SPEAKERS
 from streamer.speakers.enrolment import parse_name
+from streamer.speakers.roles import parse_roles
 from streamer.tables import read_text
 from streamer.tracker import Tracker
 from streamer.words.whisper_files import REVISIONS

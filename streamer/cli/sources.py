@@ -11,7 +11,7 @@ import click
 
 from streamer.inference import Floats
 from streamer.session.conversation import MAX_ID_LENGTH
-from streamer.speakers.assignment import parse_roles
+from streamer.speakers.roles import parse_roles
 
 _LIVE_BLOCK_S, _FAST_BLOCK_S = 0.02, 0.5
 

@@ -10,6 +10,7 @@ _EDGE_S = 10.0  # of a speaker's own speech: what counts as their opening and th
 _INTERRUPTION_S = 1.0  # a shorter turn over someone else's is a "mm-hm"
 _CUT_IN_S = 0.3  # starting closer to the other's end is just a quick reply
 _RECENT_S = 12.0  # longer than any turn
+_WORD_S, _LONGEST_S = 0.35, 10.0
 
 
 class Overlap(NamedTuple):
@@ -24,6 +25,18 @@ class Timed:
         self.turn, self.speaker, self.start, self.end = turn.turn, turn.speaker, start, end
         self.emotion, self.sentiment = turn.emotion, turn.sentiment
         self.probabilities, self.text = turn.probabilities, turn.text
+
+
+def speaking_time(text: str) -> float:
+    """Alerts and summaries count seconds, so a typed turn lasts as long as it would take to say."""
+    return min(_LONGEST_S, _WORD_S * max(1, len(text.split())))
+
+
+def turn_span(turn: Turn, clock: float) -> tuple[float, float]:
+    """A published turn's start and end. A typed one starts at `clock`, where the last one ended."""
+    if turn.start is None or turn.end is None:
+        return clock, round(clock + speaking_time(turn.text or ""), 3)
+    return turn.start, turn.end
 
 
 def length(turn: Timed) -> float:
@@ -59,24 +72,29 @@ class RecentSpeech:
 class _Speaker:
     def __init__(self, party: Party) -> None:
         self.party, self.turns, self.talk_time, self.interruptions = party, 0, 0.0, 0
+        self.forget_scores()
+
+    def forget_scores(self) -> None:
+        self._scored_s = 0.0
         self._emotions: dict[str, float] = defaultdict(float)
         self._opening: list[Timed] = []
         self._closing = RecentSpeech(_EDGE_S)
         self._worst: Moment | None = None
 
     def add(self, turn: Timed) -> None:
-        if self.talk_time < _EDGE_S:
-            self._opening.append(turn)
-        self._closing.add(turn)
         self.turns += 1
         self.talk_time += length(turn)
         if turn.emotion and turn.sentiment is not None:
+            if self._scored_s < _EDGE_S:
+                self._opening.append(turn)
+            self._closing.add(turn)
+            self._scored_s += length(turn)
             self._emotions[turn.emotion] += length(turn)
             if not self._worst or turn.sentiment < self._worst.sentiment:
                 self._worst = Moment(turn.turn, turn.start, turn.emotion, turn.sentiment)
 
     def summary(self) -> SpeakerSummary:
-        shares = {label: round(s / self.talk_time, 3) for label, s in self._emotions.items()}
+        shares = {label: round(s / self._scored_s, 3) for label, s in self._emotions.items()}
         return SpeakerSummary(
             speaker=self.party.speaker,
             role=self.party.role,
@@ -99,7 +117,11 @@ class Totals:
         self._speech_s = self._latest = 0.0
 
     def join(self, party: Party) -> None:
-        self._speakers[party.speaker] = _Speaker(party)
+        """A party may join again with another role. If that is staff, their scores go."""
+        speaker = self._speakers.setdefault(party.speaker, _Speaker(party))
+        speaker.party = party
+        if not party.scored:
+            speaker.forget_scores()
 
     def add(self, turn: Timed) -> list[Overlap]:
         """Give the earlier turns that this one overlaps. Each pair is met once, at its second."""

@@ -16,12 +16,11 @@ from streamer.serve import metrics
 from streamer.serve.admission import Admission
 from streamer.serve.auth import check_access
 from streamer.serve.engine.scheduler import Engine
-from streamer.serve.ingest.call_routes import CallRoutes
-from streamer.serve.ingest.routes import PlatformRoutes
+from streamer.serve.ingest.routes import IngestRoutes
 from streamer.serve.outlets.hub import Hub
 from streamer.serve.outlets.startup import outlets
 from streamer.serve.settings import Settings
-from streamer.serve.sockets import FAREWELL_S
+from streamer.serve.sockets import CLOSE_TIMEOUT_S
 from streamer.serve.web.events_route import EventsRoute
 from streamer.serve.web.pages import add_dashboard
 from streamer.tracker import Tracker
@@ -51,15 +50,17 @@ async def serving(settings: Settings, tracker: Tracker) -> AsyncIterator[Server]
     async with AsyncExitStack() as stack:
         history = await stack.enter_async_context(outlets(hub, settings))
         admission = Admission(tracker, hub, engine, settings)
-        app, platforms = _application(admission, hub), PlatformRoutes(admission)
-        platforms.add_to(app)
+        app, ingest = _application(admission, hub), IngestRoutes(admission, hub)
+        ingest.add_to(app)
         add_dashboard(app, settings, history)
-        runner = web.AppRunner(app, access_log=None, logger=_quiet, shutdown_timeout=FAREWELL_S / 2)
+        runner = web.AppRunner(
+            app, access_log=None, logger=_quiet, shutdown_timeout=CLOSE_TIMEOUT_S / 2
+        )
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
-        stack.push_async_callback(hub.close, FAREWELL_S)
+        stack.push_async_callback(hub.close, CLOSE_TIMEOUT_S)
         await stack.enter_async_context(engine.running())
-        await stack.enter_async_context(platforms.listening())
+        await stack.enter_async_context(ingest.listening())
         yield Server(hub, engine, await _listen(runner, settings))
 
 
@@ -81,9 +82,6 @@ def _application(admission: Admission, hub: Hub) -> web.Application:
     app.router.add_get("/healthz", health)
     app.router.add_get("/metrics", prometheus)
     app.router.add_get("/v1/events", EventsRoute(hub, settings).handle)
-    calls = CallRoutes(admission, hub)
-    app.router.add_get("/v1/audio", calls.audio)
-    app.router.add_get("/v1/text", calls.text)
     return app
 
 

@@ -1,7 +1,7 @@
 """What the websocket routes share: reading a query, and sending a subscription."""
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 
 from aiohttp import WSCloseCode, web
@@ -10,15 +10,15 @@ from streamer.errors import InputError
 from streamer.events import TYPES
 from streamer.serve.outlets.hub import DEFAULT_TYPES, Subscription
 
-FAREWELL_S = 5.0  # how long a client gets to read its last events
+CLOSE_TIMEOUT_S = 5.0  # how long a client gets to read its last events
 
 
 def read_query(request: web.Request, known: Collection[str]) -> dict[str, str]:
-    """A misspelt key is refused: `role=agent` must not lead to a scored agent."""
-    query: dict[str, str] = {}
-    for key, value in request.query.items():
-        if key not in (*known, "token"):
-            raise InputError(f"unknown parameter {key[:20]!r}; there are: {', '.join(known)}")
+    """Keys may have any letter case. A misspelt one is refused, lest an agent be scored."""
+    spellings, query = {key.lower(): key for key in (*known, "token")}, dict[str, str]()
+    for given, value in request.query.items():
+        if not (key := spellings.get(given.lower())):
+            raise InputError(f"unknown parameter {given[:20]!r}; there are: {', '.join(known)}")
         if query.setdefault(key, value) != value:
             raise InputError(f"{key} is given twice")
     return query
@@ -39,12 +39,12 @@ def read_types(query: dict[str, str]) -> frozenset[str]:
     return names or DEFAULT_TYPES
 
 
-async def forward(subscription: Subscription, socket: web.WebSocketResponse) -> None:
+async def forward(subscription: Subscription, send: Callable[[str], Awaitable[None]]) -> None:
     """Send until the subscription closes or the client is gone."""
     with suppress(ConnectionError):
         while messages := await subscription.take():
             for message in messages:
-                await socket.send_str(message.text)
+                await send(message.text)
 
 
 async def close_with(socket: web.WebSocketResponse, code: WSCloseCode, reason: str) -> None:
@@ -60,7 +60,7 @@ async def hang_up(
 ) -> None:
     """Close after the last events; a client that does not read them is cut off."""
     try:
-        async with asyncio.timeout(FAREWELL_S):
+        async with asyncio.timeout(CLOSE_TIMEOUT_S):
             await sending
             await close_with(socket, code, reason)
     except TimeoutError:

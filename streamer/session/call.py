@@ -1,130 +1,227 @@
 """One call: audio in, events out."""
 
 import math
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamer.audio.endpointer import Endpointer, Lost, Onset, Quiet, Utterance, VadEvent
+from streamer.audio.endpointer import Copies, Endpointer
 from streamer.audio.frames import by_channel
+from streamer.audio.vad import Activity, Job, detect
+from streamer.audio.vad_events import Layout, Lost, Onset, Quiet, Utterance, VadEvent
 from streamer.errors import InputError
-from streamer.events import Event, SpeechStart
-from streamer.session.conversation import Conversation, Draft, Policy
-from streamer.speakers.assignment import SpeakerAssignment, Spoken
-from streamer.words.whisper import Whisper
+from streamer.events import Event, Hindsight, Party, SpeechStart, Summary
+from streamer.session.conversation import Conversation
+from streamer.session.scorer import TurnInput
+from streamer.speakers.assignment import ByVoice, Segment, SpeakerAssignment
+from streamer.speakers.spec import PartySpec
+from streamer.words.transcriber import Transcriber
 
-# The chance of speech that a turn needs. Losing a real turn is worse than scoring a stray sound,
-# unless it is as brief as a bark or a knock. A mixed line's keener detector lets in more of those.
-_SPEECH_CHANCE = 0.2
-_BRIEF, _BRIEF_IF_MIXED = (0.4, 0.5), (0.5, 0.96)  # seconds, chance
-# Log odds. One phrase says little about its language, so the speaker's earlier ones count too.
-_ENGLISH_ABOVE, _MOST_TRUST = -2.8, 2.5
+Control = Lost | Literal["pause", "resume", "end"]
+_PARTIAL_AFTER_S = 1.0
 
 
-class Call(Conversation):
-    """Made by `Tracker.open_call`.
+class Call:
+    """Made by `Tracker.open_call`. Use it from one thread at a time.
 
-    A server may run `listener` on one thread and `describe` on another: they share nothing.
+    `push` is three steps, which a server takes apart to batch the VAD over its calls:
+    `prepare_vad`, then `vad.detect` and `endpoint`, then `score`. The steps that find speech, with
+    `control` and `ongoing`, may run on another thread than `score` and `preview`.
     """
 
     def __init__(
         self,
-        policy: Policy,
-        call: str,
-        metadata: Mapping[str, str],
-        listener: Endpointer,
-        seating: SpeakerAssignment,
-        whisper: Whisper | None,
+        conversation: Conversation,
+        spec: PartySpec,
+        rate: int,
+        transcriber: Transcriber | None,
+        separate: bool,
     ) -> None:
-        super().__init__(policy, call, metadata)
-        self.listener, self.transcribes = listener, whisper is not None
-        scored = [party.channel or 0 for party in seating.parties if party.scored]
-        self.scored_channels = [0] if seating.mixed else scored
-        self._seating, self._whisper = seating, whisper
-        self._english: dict[str, float] = defaultdict(float)
-        self._opening |= {"rate": listener.rate, "mixed": seating.mixed}
-        for party in seating.parties:
-            self._join(party)
+        """With `separate`, several channels are never taken for copies of one signal."""
+        self.id, self.rate, self.channels = conversation.timeline.call, rate, spec.channels
+        self.transcribes = transcriber is not None
+        self._conversation, self._spec, self._transcriber = conversation, spec, transcriber
+        copies: Copies = "apart" if separate else "mix while alike" if spec.fits_channels else "mix"
+        self._endpointer = Endpointer(rate, spec.channels, spec.diarizes, copies)
+        self._earlier_parties: list[Party] = []  # those of a node that was lost
+        self._unreported_gap_s = 0.0  # a gap waits for `call_start`
+        self._one_signal = spec.channels == 1
+        self._assignment = self._assign() if self._one_signal or separate else None
 
     @property
     def seconds(self) -> float:
-        return self.listener.seconds
+        """The call's clock: how much audio there has been."""
+        return self._endpointer.seconds
+
+    def start(self) -> list[Event]:
+        """Give `call_start` now. Several channels are then listed as a party each."""
+        return self._conversation.release(self._start())
 
     def push(self, samples: ArrayLike) -> list[Event]:
         """Take (frames, channels) samples, flat for one channel: int16, or floats in ±1."""
-        array = by_channel(samples, self.listener.channels)
-        events = self.start()
-        for first in range(0, len(array), size := self.listener.block_size):
-            events += self.describe(self.listener.push(array[first : first + size]))
-        return self._release(events)
+        self._conversation.check_open()
+        array, size = by_channel(samples, self.channels), self._endpointer.block_size
+        events = self.score([])
+        for first in range(0, len(array), size):
+            (activity,) = detect([self.prepare_vad(array[first : first + size])])
+            events += self.score(self.endpoint(activity))
+        return self._conversation.release(events)
 
     def skip(self, seconds: float) -> list[Event]:
         """Report lost audio. Open turns are finished, and later times stay right."""
         if not 0 < seconds < math.inf:
             raise InputError(f"cannot skip {seconds} seconds")
-        return self._release(self.start() + self.describe(self.listener.skip(seconds)))
+        return self._apply(Lost(seconds))
+
+    def pause(self) -> list[Event]:
+        """Finish the open turns. Until `resume`, audio moves the clock and is not heard."""
+        return self._apply("pause")
+
+    def resume(self) -> list[Event]:
+        """Hear again. The audio that was pushed meanwhile is reported as a gap."""
+        return self._apply("resume")
 
     def end(self, error: str | None = None) -> list[Event]:
         """Finish the open turns and the call; `error` says why, if it ends too soon."""
-        if self._ended:
+        if self._conversation.ended:
             return []
-        return self._release(self.start() + self.describe(self.listener.end()) + self.close(error))
+        return self._conversation.release(self.score(self.control("end")) + self.close(error))
 
-    def describe(self, heard: Sequence[VadEvent], transcribe: bool = True) -> list[Event]:
-        """Turn what the listener heard into events; it must come in the listener's order."""
-        events: list[Event] = []
-        for item in heard:
-            match item:
-                case Onset(channel, start):
-                    speaker = None if self._seating.mixed else self.parties[channel].speaker
-                    events.append(
-                        SpeechStart(**self._header(), channel=channel, speaker=speaker, start=start)
-                    )
-                case Quiet(time):
-                    events += self._announce(self._alerts.on_quiet(time))
-                case Lost(seconds):
-                    events.append(self._lose(seconds))
-                case Utterance():
-                    for spoken in self._seating.attribute(item):
-                        events += self._take_spoken(spoken, transcribe)
+    def summary(self) -> Summary:
+        """The call so far, up to its latest turn."""
+        return self._conversation.timeline.totals.summary()
+
+    def hindsight(self) -> Hindsight:
+        """The turns so far, rescored with all of them known."""
+        return self._conversation.hindsight()
+
+    def prepare_vad(self, samples: np.ndarray) -> Job:
+        """Take (time, channels) samples, of two seconds at most; give the VAD's work on them."""
+        return self._endpointer.prepare(samples)
+
+    def endpoint(self, activity: Activity) -> list[VadEvent]:
+        """Take the VAD's result for the last job."""
+        return self._endpointer.accept(activity)
+
+    def control(self, control: Control) -> list[VadEvent]:
+        match control:
+            case Lost(seconds):
+                return self._endpointer.skip(seconds)
+            case "pause":
+                return self._endpointer.pause()
+            case "resume":
+                return self._endpointer.resume()
+            case "end":
+                return self._endpointer.end()
+
+    def ongoing(self) -> list[Utterance]:
+        """The scored utterances that have gone on long enough for a `preview`."""
+        assignment = self._assignment
+        parties = assignment.parties if assignment else []
+        mixed = isinstance(assignment, ByVoice)
+        channels = [0] if mixed else [party.channel or 0 for party in parties if party.scored]
+        found = (self._endpointer.ongoing(channel, _PARTIAL_AFTER_S) for channel in channels)
+        return [utterance for utterance in found if utterance]
+
+    def score(self, found: Sequence[VadEvent], transcribe: bool = True) -> list[Event]:
+        """Turn what the endpointer found into events. It must come in the endpointer's order."""
+        events = self._start() if self._assignment else []
+        for item in found:
+            if isinstance(item, Layout):
+                events += self._set_layout(item.one_signal)
+            elif isinstance(item, Quiet):
+                events += self._conversation.timeline.add_quiet(item.time)
+            elif isinstance(item, Lost):
+                self._unreported_gap_s += item.seconds
+                events += self._report_gap()
+            elif self._assignment:  # if not, the options were refused and the call can only end
+                events += self._take_speech(item, self._assignment, transcribe)
         return events
 
     def preview(self, utterance: Utterance) -> list[Event]:
         """Score the voice of an utterance that is still going on."""
-        *_, spoken = self._seating.attribute(utterance)
-        draft = self._measure(spoken) if spoken.party.scored else None
-        return [self._preview(draft)] if draft else []
+        assert self._assignment
+        *_, segment = self._assignment.assign(utterance)
+        turn = self._measure(segment) if segment.party.scored else None
+        return [self._conversation.preview(turn)] if turn else []
 
-    def _move_clock(self, seconds: float) -> None:
-        self.listener.skip(seconds)
+    def close(self, error: str | None = None) -> list[Event]:
+        """Give the last events without touching the audio, which may be what failed."""
+        return self._start() + self._conversation.close(error, self.seconds)
 
-    def _take_spoken(self, spoken: Spoken, transcribe: bool) -> list[Event]:
-        if not (draft := self._measure(spoken)):
+    def restore(self, earlier: Sequence[Event], away_s: float) -> list[Event]:
+        """Go on from the events of a node that was lost, after a gap."""
+        self._endpointer.skip(self._conversation.restore(earlier) + away_s)
+        self._earlier_parties = [*self._conversation.timeline.parties.values()]
+        self._assignment = self._assignment and self._assign()
+        return [self._conversation.add_gap(away_s)]
+
+    def _apply(self, control: Control) -> list[Event]:
+        self._conversation.check_open()
+        return self._conversation.release(self.score(self.control(control)))
+
+    def _assign(self) -> SpeakerAssignment:
+        spec = self._spec
+        return spec.on_one_signal(self._earlier_parties) if self._one_signal else spec.by_channel()
+
+    def _start(self) -> list[Event]:
+        conversation, spec = self._conversation, self._spec
+        if conversation.started:
             return []
-        spoken.accept()
-        if transcribe and (text := self._transcribe(spoken)):
-            draft = self._draft(draft.party, draft.start, draft.end, draft.voice, text)
-        return self._take(draft)
+        assignment = self._assignment or (spec.by_channel() if spec.fits_channels else None)
+        parties, mixed = assignment.parties if assignment else [], isinstance(assignment, ByVoice)
+        events = conversation.start(self.rate, parties, mixed)
+        return events + self._join_all(assignment) + self._report_gap()
 
-    def _measure(self, spoken: Spoken) -> Draft | None:
-        """None if it is not speech."""
-        party, utterance, encode, _ = spoken
-        measure = self._policy.bundle.extractor.measure
-        voice = measure(utterance.samples, utterance.rate, encode) if party.scored else None
-        draft = self._draft(party, utterance.start, utterance.end, voice)
-        brief_s, if_brief = _BRIEF_IF_MIXED if self._seating.mixed else _BRIEF
-        needed = if_brief if draft.end - draft.start < brief_s else _SPEECH_CHANCE
-        return None if voice and draft.step.speech.item() < needed else draft
+    def _set_layout(self, one_signal: bool) -> list[Event]:
+        self._one_signal = one_signal
+        self._assignment = self._assign()
+        return self._start() + self._join_all(self._assignment)
 
-    def _transcribe(self, spoken: Spoken) -> str:
-        if not self._whisper:
-            return ""
-        utterance, trust = spoken.utterance, self._english[spoken.party.speaker]
-        samples = np.concatenate((utterance.before, utterance.samples, utterance.after))
-        text, odds = self._whisper.transcribe(samples, utterance.rate, _ENGLISH_ABOVE - trust)
-        if odds is not None:
-            trust += (odds - _ENGLISH_ABOVE) * min(1, utterance.end - utterance.start) / 2
-        self._english[spoken.party.speaker] = min(max(trust, -_MOST_TRUST), _MOST_TRUST)
-        return text
+    def _join_all(self, assignment: SpeakerAssignment | None) -> list[Event]:
+        if assignment is None:
+            return []
+        join, why = self._conversation.join, assignment.why_unscored
+        return [event for party in assignment.parties for event in join(party, why)]
+
+    def _report_gap(self) -> list[Event]:
+        if not (self._conversation.started and self._unreported_gap_s):
+            return []
+        seconds, self._unreported_gap_s = self._unreported_gap_s, 0.0
+        return [self._conversation.add_gap(seconds)]
+
+    def _take_speech(
+        self, speech: Onset | Utterance, assignment: SpeakerAssignment, transcribe: bool
+    ) -> list[Event]:
+        conversation, events = self._conversation, []
+        if isinstance(speech, Onset):
+            mixed = isinstance(assignment, ByVoice)
+            speaker = None if mixed else assignment.parties[speech.channel].speaker
+            fields = {"channel": speech.channel, "speaker": speaker, "start": speech.start}
+            return [conversation.timeline.next_event(SpeechStart, **fields)]
+        for segment in assignment.assign(speech):
+            if not (turn := self._measure(segment)):
+                continue
+            segment.accept()
+            speaker, utterance = turn.party.speaker, segment.utterance
+            if not transcribe:
+                conversation.note_missed_words()
+            elif self._transcriber and (text := self._transcriber.transcribe(speaker, utterance)):
+                turn = turn._replace(text=conversation.mask(speaker, text))
+            events += conversation.join(turn.party, assignment.why_unscored)
+            events += conversation.add_turn(turn)
+        return events
+
+    def _measure(self, segment: Segment) -> TurnInput | None:
+        """None if it is not speech. The voice of a party who is not scored is never measured."""
+        party, utterance, encode, _ = segment
+        bundle = self._conversation.policy.bundle
+        turn = TurnInput(party, utterance.start, utterance.end)
+        if not party.scored:
+            return turn
+        voice = bundle.extractor.measure(utterance.samples, utterance.rate, encode)
+        mixed = isinstance(self._assignment, ByVoice)
+        is_speech = bundle.speech_gate.passes(voice, turn.end - turn.start, mixed)
+        return turn._replace(voice=voice) if is_speech else None

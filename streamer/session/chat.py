@@ -1,65 +1,82 @@
 """One chat: typed or already transcribed turns in, events out."""
 
 import unicodedata
-from collections import deque
-from collections.abc import Mapping
+from collections.abc import Sequence
 
+from streamer.dialogue.summary import speaking_time
 from streamer.errors import BundleError, InputError
-from streamer.events import Event
-from streamer.session.conversation import Conversation, Policy
-from streamer.speakers.assignment import ROLES, Roles, make_party
+from streamer.events import Event, Hindsight, Party, Summary
+from streamer.session.conversation import Conversation
+from streamer.session.scorer import TurnInput
+from streamer.speakers.roles import RoleAssigner, make_party, parse_roles, role_in_name
 
 MAX_TEXT, MAX_NAME, MAX_PARTIES = 20_000, 200, 1000
-# Alerts and summaries count seconds, so a message lasts as long as it would take to say.
-_WORD_S, _LONGEST_S = 0.35, 10.0
 
 
-class Chat(Conversation):
-    """Made by `Tracker.open_chat`."""
+class Chat:
+    """Made by `Tracker.open_chat`. Use it from one thread at a time."""
 
-    def __init__(
-        self,
-        policy: Policy,
-        call: str,
-        metadata: Mapping[str, str],
-        roles: Roles,
-        score_agents: bool,
-    ) -> None:
-        if policy.bundle.text_encoder is None:
-            raise BundleError(f"model {policy.bundle.description.name!r} was not trained on words")
-        super().__init__(policy, call, metadata)
-        self._roles, self._score_agents = deque(roles), score_agents
+    def __init__(self, conversation: Conversation, roles: RoleAssigner) -> None:
+        if (bundle := conversation.policy.bundle).text_encoder is None:
+            raise BundleError(f"model {bundle.description.name!r} was not trained on words")
+        self.id = conversation.timeline.call
+        self._conversation, self._roles = conversation, roles
+        self._parties: dict[str, Party] = {}  # by name, in lower case
         self._clock = 0.0
 
-    def say(self, speaker: str, text: str) -> list[Event]:
-        """A speaker who is called `customer` or `agent` has that role."""
+    def start(self) -> list[Event]:
+        """Give `call_start` now, and not with the first turn."""
+        return self._conversation.release(self._conversation.start())
+
+    def say(self, speaker: str, text: str, *, role: str | None = None) -> list[Event]:
+        """A `role` holds from this turn on. Without one, a name such as `Agent 1` states it."""
+        conversation = self._conversation
+        conversation.check_open()
         speaker = unicodedata.normalize("NFC", speaker.strip())
         if not 0 < len(speaker) <= MAX_NAME:
             raise InputError(f"a speaker's name has 1 to {MAX_NAME} characters")
         if len(text) > MAX_TEXT:
             raise InputError(f"the text has {len(text)} characters; the limit is {MAX_TEXT}")
         speaker, text = (part.encode(errors="replace").decode() for part in (speaker, text))
-        events = self.start()
-        party = next((p for p in self.parties if p.speaker.lower() == speaker.lower()), None)
-        if party is None:
-            if len(self.parties) == MAX_PARTIES:
-                raise InputError(f"a chat has {MAX_PARTIES} speakers at most")
-            party = make_party(None, speaker, self._role_for(speaker), self._score_agents)
-        start = self._clock
-        self._clock = round(start + min(_LONGEST_S, _WORD_S * max(1, len(text.split()))), 3)
-        return self._release(
-            events + self._take(self._draft(party, start, self._clock, None, text))
-        )
+        party = self._find_party(speaker, (role or "").strip())
+        events = conversation.start() + conversation.join(party, self._roles.why_unscored)
+        text, start = conversation.mask(party.speaker, text), self._clock
+        self._clock = round(start + speaking_time(text), 3)
+        events += conversation.add_turn(TurnInput(party, start, self._clock, text=text))
+        return conversation.release(events)
 
     def end(self, error: str | None = None) -> list[Event]:
-        return [] if self._ended else self._release(self.start() + self.close(error))
+        """Finish the chat; `error` says why, if it ends too soon."""
+        conversation = self._conversation
+        if conversation.ended:
+            return []
+        return conversation.release(conversation.start() + conversation.close(error, None))
 
-    def _move_clock(self, seconds: float) -> None:
-        self._clock += seconds
+    def summary(self) -> Summary:
+        """The chat so far."""
+        return self._conversation.timeline.totals.summary()
 
-    def _role_for(self, speaker: str) -> str | None:
-        if (role := speaker.lower()) not in ROLES:
-            return self._roles.popleft() if self._roles else None
-        if role in self._roles:
-            self._roles.remove(role)
-        return role
+    def hindsight(self) -> Hindsight:
+        """The turns so far, rescored with all of them known."""
+        return self._conversation.hindsight()
+
+    def restore(self, earlier: Sequence[Event], away_s: float) -> list[Event]:
+        """Go on from the events of a node that was lost, after a gap."""
+        self._clock = round(self._conversation.restore(earlier) + away_s, 3)
+        for party in self._conversation.timeline.parties.values():
+            self._parties[party.speaker.lower()], self._roles = party, self._roles.after(party)
+        return [self._conversation.add_gap(round(away_s, 3))]
+
+    def _find_party(self, speaker: str, role: str) -> Party:
+        party = self._parties.get(key := speaker.lower())
+        if party is None and len(self._parties) == MAX_PARTIES:
+            raise InputError(f"a chat has {MAX_PARTIES} speakers at most")
+        if role:
+            name, (stated,) = party.speaker if party else speaker, parse_roles([role])
+            if (restated := make_party(None, name, stated, self._roles.score_agents)) != party:
+                party, self._roles = restated, self._roles.after(restated)
+        elif party is None:
+            party, self._roles = self._roles.next_party(None, speaker, role_in_name(speaker))
+        assert party
+        self._parties[key] = party
+        return party

@@ -1,4 +1,4 @@
-"""Rescore a finished call, with all of it known."""
+"""Hindsight: rescore a finished call, with all of it known."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,37 +12,39 @@ from streamer.events import Revision
 from streamer.inference import Floats, Session
 
 _BEAM = 10
-_REHEARSED = 200  # turns: more tell nothing new of a voice
+_WARM_UP_TURNS = 200  # turns: more tell nothing new of a voice
 
 
-class Remembered(NamedTuple):
+class PastTurn(NamedTuple):
     """What is kept of a turn: a few dozen numbers, and neither its sound nor its words."""
 
     turn: int
     speaker: str
-    start: float
-    end: float
-    inputs: Inputs | None  # None where the cell gives no digest
+    inputs: Inputs | None  # None where the cell gives no projected features
     probabilities: Floats | None  # the live ones; None if it was not scored
 
 
-def revise(bundle: Bundle, turns: Sequence[Remembered]) -> list[Revision]:
-    about = bundle.description
+def revise(bundle: Bundle, turns: Sequence[PastTurn]) -> list[Revision]:
+    model = bundle.description
     scored = [
-        (turn, dict(zip(about.labels, chances.tolist(), strict=True)))
-        for turn, chances in zip(turns, _rescore(bundle, turns) if turns else (), strict=True)
+        (turn, dict(zip(model.labels, probabilities.tolist(), strict=True)))
+        for turn, probabilities in zip(turns, _rescore(bundle, turns) if turns else (), strict=True)
         if turn.probabilities is not None
     ]
-    labels = search([(turn.speaker, chances) for turn, chances in scored], about.decoder, _BEAM)
-    decoder, revisions = Decoder(about.decoder), []
-    for (turn, chances), label in zip(scored, labels, strict=True):
+    labels = search(
+        [(turn.speaker, probabilities) for turn, probabilities in scored], model.decoder, _BEAM
+    )
+    decoder, revisions = Decoder(model.decoder), []
+    for (turn, probabilities), label in zip(scored, labels, strict=True):
         shift = decoder.shifts(turn.speaker, label)
-        revisions.append(Revision(turn=turn.turn, shift=shift, **about.verdict(chances, label)))
+        revisions.append(
+            Revision(turn=turn.turn, shift=shift, **model.prediction(probabilities, label))
+        )
         decoder.accept(turn.speaker, label)
     return revisions
 
 
-def _rescore(bundle: Bundle, turns: Sequence[Remembered]) -> Floats:
+def _rescore(bundle: Bundle, turns: Sequence[PastTurn]) -> Floats:
     if turns[0].inputs is None:
         unscored = np.ones(len(bundle.description.labels), np.float32)
         return np.array([unscored if t.probabilities is None else t.probabilities for t in turns])
@@ -56,17 +58,17 @@ def _rescore(bundle: Bundle, turns: Sequence[Remembered]) -> Floats:
         logits = bundle.review.run(None, feed)[0][0]
     else:
         # Each way, the cell first hears the call towards that end, and so knows every voice.
-        forward, backward = (_rehearsed(bundle.cell, each) for each in (turns, turns[::-1]))
+        forward, backward = (_warmed_up(bundle.cell, each) for each in (turns, turns[::-1]))
         logits = (forward + backward[::-1]) / 2
-    chances = np.exp(logits - logits.max(axis=1, keepdims=True))
-    return chances / chances.sum(axis=1, keepdims=True)
+    probabilities = np.exp(logits - logits.max(axis=1, keepdims=True))
+    return probabilities / probabilities.sum(axis=1, keepdims=True)
 
 
-def _rehearsed(cell: Session, turns: Sequence[Remembered]) -> Floats:
-    return _logits(_run(cell, [*turns[_REHEARSED:0:-1], *turns])[-len(turns) :])
+def _warmed_up(cell: Session, turns: Sequence[PastTurn]) -> Floats:
+    return _logits(_run(cell, [*turns[_WARM_UP_TURNS:0:-1], *turns])[-len(turns) :])
 
 
-def _run(cell: Session, turns: Sequence[Remembered]) -> list[Step]:
+def _run(cell: Session, turns: Sequence[PastTurn]) -> list[Step]:
     state, steps = DialogueState(cell), []
     for turn in turns:
         steps.append(state.try_step(turn.speaker, turn.inputs or {}))

@@ -1,172 +1,138 @@
-"""Who is in a call: a party on each channel, or several who share a mixed line."""
+"""Speaker assignment: whose utterance it is, by its channel or, on a mixed line, by its voice."""
 
+import itertools
 import string
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from streamer.audio.endpointer import Utterance
-from streamer.errors import InputError
+from streamer.audio.vad_events import Utterance
 from streamer.events import Party
 from streamer.inference import Floats
-from streamer.speakers.diarizer import FOUNDING_S, MAX_SPEAKERS, OnlineDiarizer
-from streamer.speakers.embeddings import SpeakerModel, Trace, unit
+from streamer.speakers.diarizer import MIN_NEW_SPEAKER_S, OnlineDiarizer
+from streamer.speakers.embeddings import SpeakerModel, unit
+from streamer.speakers.enrolment import KnownVoice
+from streamer.speakers.roles import RoleAssigner
 
-ROLES = ("customer", "agent")
 _SIDE_S = 2.0  # how much speech on each side of a cut is compared
-_SURELY_ALIKE = 0.6  # cosine; above it, a change is not even weighed
-_CHANGE_CHANCE = 0.5
-
-Roles = Sequence[str | None]
+_SURELY_ALIKE = 0.6  # cosine similarity; above it, a change is not even weighed
+_CHANGE_PROBABILITY = 0.5
 
 
-def parse_roles(roles: str | Roles) -> list[str | None]:
-    """Read `customer,agent`. Unknown names are refused: a misspelt agent would be scored."""
-    names = [
-        (role or "").strip().lower()
-        for role in (roles.split(",") if isinstance(roles, str) else roles)
-    ]
-    for name in names:
-        if name not in (*ROLES, "none", ""):
-            raise InputError(f"the role {name[:40]!r} is not one of {', '.join(ROLES)} or none")
-    return [name if name in ROLES else None for name in names]
-
-
-def make_party(channel: int | None, name: str, role: str | None, score_agents: bool) -> Party:
-    return Party(channel, name, role, score_agents or role != "agent")
-
-
-class KnownVoice(NamedTuple):
-    name: str
-    role: str | None
-    voiceprint: Floats
-    seconds: float
-
-
-class Spoken(NamedTuple):
-    """Speech of one party. `accept` records that it became a turn."""
+class Segment(NamedTuple):
+    """An utterance, or a part of one, by one party. `accept` records that it became a turn."""
 
     party: Party
     utterance: Utterance
-    encode: Callable[[], Floats] | None = None
+    encode: Callable[[], Floats] | None = None  # the encoder's output, from work already done
     accept: Callable[[], None] = lambda: None
 
 
-class OwnChannels:
-    mixed = False
+class ByChannel(NamedTuple):
+    """Each channel is one party."""
 
-    def __init__(self, channels: int, roles: Roles, score_agents: bool) -> None:
-        if not any(roles):
-            roles = [None] * channels
-        if len(roles) != channels:
-            raise InputError(f"{len(roles)} role(s) were given for {channels} channel(s)")
-        self.parties = [
-            make_party(channel, string.ascii_uppercase[channel], role, score_agents)
-            for channel, role in enumerate(roles)
-        ]
+    parties: list[Party]
+    why_unscored: str = ""
 
-    def attribute(self, utterance: Utterance) -> Iterator[Spoken]:
-        yield Spoken(self.parties[utterance.channel], utterance)
+    def assign(self, utterance: Utterance) -> Iterator[Segment]:
+        yield Segment(self.parties[utterance.channel], utterance)
 
 
-class MixedLine:
-    """`parties` are those who are known from the start. Others join with their first turn."""
+def speaker_names(taken: Sequence[str] = ()) -> Iterator[str]:
+    """`A` to `Z`, then `AA` and so on."""
+    for length in itertools.count(1):
+        for letters in itertools.product(string.ascii_uppercase, repeat=length):
+            if (name := "".join(letters)) not in taken:
+                yield name
 
-    mixed = True
+
+class ByVoice:
+    """A mixed line. `parties` are known from the start; others join with their first turn."""
 
     def __init__(
         self,
         model: SpeakerModel,
         speakers: int | None,
-        roles: Roles,
+        roles: RoleAssigner,
         known: Sequence[KnownVoice],
-        score_agents: bool,
+        taken: Sequence[str],
     ) -> None:
-        self._roles = deque(roles if any(roles) or len(roles) > 1 else ())
-        for voice in known:
-            if voice.role in self._roles and voice.role:
-                self._roles.remove(voice.role)
-        if speakers is None and len(roles) > 1 and not known:
-            speakers = len(roles)  # or an agent who was taken for a third person would be scored
-        if (least := max(len(known), len(roles))) > (most := speakers or MAX_SPEAKERS):
-            raise InputError(f"{least} voices or roles were given for {most} speaker(s) at most")
-        self._model, self._known, self._score_agents = model, known, score_agents
+        """No new voice gets one of the names that are `taken`."""
+        self._model, self._known, self.why_unscored = model, known, roles.why_unscored
         space = model.spaces.counted if speakers else model.spaces.uncounted
-        self._roster = OnlineDiarizer.empty(space, speakers, expected=speakers or len(known) + 1)
+        self._diarizer = OnlineDiarizer.empty(space, speakers, expected=speakers or len(known) + 1)
         for voice in known:
-            self._roster = self._roster.enrol(voice.voiceprint, voice.seconds)
-        names = [voice.name for voice in known]
-        self._letters = deque(letter for letter in string.ascii_uppercase if letter not in names)
-        self._seated: dict[int, Party] = {}
+            self._diarizer = self._diarizer.enrol(voice.embedding, voice.seconds)
+        self._taken = [*taken, *(voice.name for voice in known)]
         self._last_end = -np.inf
-        if known:
-            listed = [(v.name, v.role) for v in known if v.role or not self._roles]
-        else:
-            padded = [*self._roles, *[None] * MAX_SPEAKERS][: speakers or 1]
-            listed = list(zip(self._letters, padded, strict=False))
-        self.parties = [make_party(0, name, role, score_agents) for name, role in listed]
 
-    def attribute(self, utterance: Utterance) -> Iterator[Spoken]:
+        self._by_slot: dict[int, Party] = {}
+        for slot, voice in sorted(enumerate(known), key=lambda pair: not pair[1].role):
+            if voice.role or not roles.waiting:  # or else the order of speaking decides
+                self._by_slot[slot], roles = roles.next_party(0, voice.name, voice.role)
+        self._roles = roles
+        self.parties = [self._by_slot[slot] for slot in sorted(self._by_slot)]
+        for name in itertools.islice(speaker_names(self._taken), 0 if known else speakers or 1):
+            party, roles = roles.next_party(0, name)
+            self.parties.append(party)
+
+    def assign(self, utterance: Utterance) -> Iterator[Segment]:
         """Yield each speaker's part. It changes nothing, but sees what was accepted meanwhile."""
-        trace = self._model.trace(utterance.samples, utterance.rate)
+        embedded = self._model.embed(utterance.samples, utterance.rate)
         pause_s, seconds = utterance.start - self._last_end, utterance.end - utterance.start
-        if share := self._find_change(trace, seconds, pause_s):
-            nothing = utterance.samples[:0]
-            at, sample = (
-                round(utterance.end - share * seconds, 3),
-                -round(share * seconds * utterance.rate),
-            )
-            yield from self.attribute(
-                replace(utterance, end=at, samples=utterance.samples[:sample], after=nothing)
-            )
-            yield from self.attribute(
-                replace(utterance, start=at, samples=utterance.samples[sample:], before=nothing)
-            )
+        if share := self._find_change(embedded.steps, seconds, pause_s):
+            for part in _split(utterance, share * seconds):
+                yield from self.assign(part)
             return
-        slot, roster = self._roster.after(unit(trace.steps.sum(axis=0)), seconds, pause_s)
-        party = self._seated.get(slot) or self._newcomer(slot)
+        slot, diarizer = self._diarizer.after(unit(embedded.steps.sum(axis=0)), seconds, pause_s)
+        party, roles = self._party_in(slot)
 
         def accept() -> None:
-            self._roster, self._last_end = roster, utterance.end
-            if slot not in self._seated:
-                self._seat(slot, party)
+            self._diarizer, self._last_end, self._roles = diarizer, utterance.end, roles
+            if slot not in self._by_slot:
+                self._by_slot[slot] = party
+                self._taken.append(party.speaker)
 
-        yield Spoken(party, utterance, trace.encode, accept)
+        yield Segment(party, utterance, embedded.encode, accept)
 
-    def _newcomer(self, slot: int) -> Party:
-        name, role = self._known[slot][:2] if slot < len(self._known) else (self._letters[0], None)
-        return make_party(0, name, role or next(iter(self._roles), None), self._score_agents)
-
-    def _seat(self, slot: int, party: Party) -> None:
-        self._seated[slot] = party
+    def _party_in(self, slot: int) -> tuple[Party, RoleAssigner]:
+        if slot in self._by_slot:
+            return self._by_slot[slot], self._roles
         enrolled = slot < len(self._known)
-        if not enrolled:
-            self._letters.popleft()
-        if self._roles and not (enrolled and self._known[slot].role):
-            self._roles.popleft()
+        name = self._known[slot].name if enrolled else next(speaker_names(self._taken))
+        return self._roles.next_party(0, name)
 
-    def _find_change(self, trace: Trace, seconds: float, pause_s: float) -> float | None:
+    def _find_change(self, steps: Floats, seconds: float, pause_s: float) -> float | None:
         """The share of the utterance that follows a change of speaker, if there is one."""
-        count = len(trace.steps)
+        count = len(steps)
         step_s = seconds / count
-        least, reach = int(FOUNDING_S / step_s) + 1, round(_SIDE_S / step_s)
+        least, reach = int(MIN_NEW_SPEAKER_S / step_s) + 1, round(_SIDE_S / step_s)
         if not len(cuts := np.arange(least, count - least + 1)):
             return None
-        sums = np.pad(trace.steps.cumsum(axis=0), ((1, 0), (0, 0)))
+        sums = np.pad(steps.cumsum(axis=0), ((1, 0), (0, 0)))
         starts, ends = np.maximum(cuts - reach, 0), np.minimum(cuts + reach, count)
         before, after = unit(sums[cuts] - sums[starts]), unit(sums[ends] - sums[cuts])
         before_s, after_s = (cuts - starts) * step_s, (ends - cuts) * step_s
-        likeness = (before * after).sum(axis=1)
+        similarity = (before * after).sum(axis=1)
         # Short sides differ more by chance.
-        best = int(((1 - likeness) / (1 / before_s + 1 / after_s) ** 0.5).argmax())
-        if likeness[best] > _SURELY_ALIKE:
+        best = int(((1 - similarity) / (1 / before_s + 1 / after_s) ** 0.5).argmax())
+        if similarity[best] > _SURELY_ALIKE:
             return None
-        roster = self._roster.after(before[best], before_s[best], pause_s)[1]
-        changed = roster.chance_of_change(after[best], after_s[best]) > _CHANGE_CHANCE
+        diarizer = self._diarizer.after(before[best], before_s[best], pause_s)[1]
+        changed = diarizer.change_probability(after[best], after_s[best]) > _CHANGE_PROBABILITY
         return 1 - float(cuts[best]) / count if changed else None
 
 
-SpeakerAssignment = OwnChannels | MixedLine
+def _split(utterance: Utterance, last_s: float) -> tuple[Utterance, Utterance]:
+    """Cut it `last_s` before its end."""
+    samples, at = utterance.samples, round(utterance.end - last_s, 3)
+    cut, nothing = -round(last_s * utterance.rate), samples[:0]
+    return (
+        replace(utterance, end=at, samples=samples[:cut], after=nothing),
+        replace(utterance, start=at, samples=samples[cut:], before=nothing),
+    )
+
+
+SpeakerAssignment = ByChannel | ByVoice

@@ -1,4 +1,4 @@
-"""Whose voice a stretch of speech is, as numbers. They stay in the call's memory."""
+"""Speaker embeddings: whose voice a stretch of speech is. They stay in the call's memory."""
 
 import math
 from collections.abc import Callable
@@ -19,22 +19,22 @@ _SECOND_LAYER = "/layers.1/attention_norm/LayerNormalization"
 
 
 class EmbeddingSpace(msgspec.Struct, frozen=True):
-    """How one speaker model's prints vary. Variances are summed over a print."""
+    """How one speaker model's embeddings vary. Variances are summed over dimensions."""
 
     line: float
     speaker: float
     mood: float
     turn: float
     words: float  # of one second of speech; it falls with the length
-    freedom: float  # how many independent numbers a print is worth
+    freedom: float  # degrees of freedom: how many independent numbers an embedding is worth
     newcomer: float  # log odds of a further speaker, where their number is unknown
 
     def noise(self, seconds: float) -> float:
         return self.turn + self.words / seconds
 
-    def stretch(self, voiceprint: Floats, seconds: float) -> Floats:
-        """Give a unit print the length that it would have had: much of a short turn is noise."""
-        return voiceprint * math.sqrt(self.line + self.speaker + self.mood + self.noise(seconds))
+    def rescale(self, embedding: Floats, seconds: float) -> Floats:
+        """Give a unit embedding its expected length: much of a short turn's is noise."""
+        return embedding * math.sqrt(self.line + self.speaker + self.mood + self.noise(seconds))
 
 
 class EmbeddingSpaces(msgspec.Struct, frozen=True):
@@ -44,15 +44,15 @@ class EmbeddingSpaces(msgspec.Struct, frozen=True):
     counted: EmbeddingSpace
 
 
-class Trace(NamedTuple):
-    steps: Floats  # (equal steps of time, size): any stretch of them adds up to its voiceprint
+class StepEmbeddings(NamedTuple):
+    steps: Floats  # (equal steps of time, size): any stretch of them adds up to its embedding
     encode: Callable[[], Floats] | None = None  # gives the encoder's output, from the work done
 
 
 class SpeakerModel(Protocol):
     spaces: EmbeddingSpaces
 
-    def trace(self, samples: Floats, rate: int) -> Trace: ...
+    def embed(self, samples: Floats, rate: int) -> StepEmbeddings: ...
 
 
 def unit(vectors: Floats) -> Floats:
@@ -70,10 +70,10 @@ class EncoderSpeakerModel:
         self._lower, upper = split_encoder(encoder)
         self._upper = upper if share else None
 
-    def trace(self, samples: Floats, rate: int) -> Trace:
+    def embed(self, samples: Floats, rate: int) -> StepEmbeddings:
         (frames,) = self._lower.run(None, {"wave": widen(samples, rate)[None]})
         steps = self._head.run(None, {"frames": frames})[0][0]
-        return Trace(steps, self._upper and partial(_run, self._upper, frames))
+        return StepEmbeddings(steps, self._upper and partial(_run, self._upper, frames))
 
 
 def split_encoder(path: Path) -> tuple[Session, Session]:
@@ -111,13 +111,13 @@ class FilterBankSpeakerModel:
             port = self._network.get_inputs()[0]
             self._window = "hamming" if port.name == "feats" else "povey"  # `feats` is WeSpeaker's
             for seconds in (1, 2):
-                self.trace(np.zeros(seconds * WIDE_RATE, np.float32), WIDE_RATE)
+                self.embed(np.zeros(seconds * WIDE_RATE, np.float32), WIDE_RATE)
         except Exception:  # onnxruntime's errors share no narrower base
             raise BundleError(
                 f"speaker model {path}: not an ONNX network that takes (1, frames, {self._BANDS})"
             ) from None
 
-    def trace(self, samples: Floats, rate: int) -> Trace:
+    def embed(self, samples: Floats, rate: int) -> StepEmbeddings:
         import kaldi_native_fbank as kaldi
 
         options = kaldi.FbankOptions()
@@ -132,7 +132,9 @@ class FilterBankSpeakerModel:
             frames[max(0, start - self._REACH) : end + self._REACH]
             for start, end in pairwise(edges)
         )
-        return Trace(unit(np.array([_run(self._network, (w - w.mean(0))[None]) for w in windows])))
+        return StepEmbeddings(
+            unit(np.array([_run(self._network, (w - w.mean(0))[None]) for w in windows]))
+        )
 
 
 def _run(network: Session, values: Floats) -> Floats:

@@ -1,18 +1,28 @@
-"""Known voices, from a sample of each. Their prints are kept in memory only."""
+"""Speaker enrolment: known voices, from a sample of each. Their embeddings stay in memory."""
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from streamer.audio.endpointer import BLOCK_S, Endpointer, Utterance
+from streamer.audio.endpointer import BLOCK_S, Endpointer
+from streamer.audio.vad_events import Utterance
 from streamer.errors import InputError
-from streamer.speakers.assignment import ROLES, KnownVoice, parse_roles
+from streamer.inference import Floats
 from streamer.speakers.diarizer import MAX_SPEAKERS
 from streamer.speakers.embeddings import SpeakerModel, unit
+from streamer.speakers.roles import parse_roles, role_in_name
 
 MAX_NAME = 60
 MIN_SPEECH_S, SAMPLE_S = 1.0, 120.0  # later audio is not read
+
+
+class KnownVoice(NamedTuple):
+    name: str
+    role: str | None
+    embedding: Floats
+    seconds: float
 
 
 def parse_name(text: str) -> tuple[str, str | None]:
@@ -20,7 +30,7 @@ def parse_name(text: str) -> tuple[str, str | None]:
     name, colon, role = (part.strip() for part in text.partition(":"))
     if not 0 < len(name) <= MAX_NAME or not name.isprintable():
         raise InputError(f"an enrolled name has 1 to {MAX_NAME} printable characters")
-    return name, parse_roles([role if colon or name.lower() not in ROLES else name])[0]
+    return name, parse_roles([role])[0] if colon else role_in_name(name)
 
 
 def enrol(model: SpeakerModel, samples: Mapping[str, str | Path]) -> list[KnownVoice]:
@@ -32,19 +42,20 @@ def enrol(model: SpeakerModel, samples: Mapping[str, str | Path]) -> list[KnownV
         speech = _find_speech(Path(path))
         if (seconds := sum(each.end - each.start for each in speech)) < MIN_SPEECH_S:
             raise InputError(f"{path}: {seconds:.1f} s of speech; {MIN_SPEECH_S:g} s is the least")
-        steps = np.concatenate([model.trace(each.samples, each.rate).steps for each in speech])
+        steps = np.concatenate([model.embed(each.samples, each.rate).steps for each in speech])
         voices.append(KnownVoice(*parse_name(text), unit(steps.sum(axis=0)), seconds))
     return voices
 
 
 def _find_speech(path: Path) -> list[Utterance]:
+    """Channels are not averaged, since an inverted copy would cancel; a copy counts once."""
     from streamer.audio.files import AudioFile
 
     with AudioFile(path) as file:
-        listener, heard = Endpointer(file.rate, 1), []
+        endpointer, found = Endpointer(file.rate, file.channels), []
         for block in file.blocks(BLOCK_S):
             if not isinstance(block, float):
-                heard += listener.push(block.mean(axis=1, keepdims=True))
-            if listener.seconds >= SAMPLE_S:
+                found += endpointer.push(block)
+            if endpointer.seconds >= SAMPLE_S:
                 break
-    return [item for item in heard + listener.end() if isinstance(item, Utterance)]
+    return [event for event in found + endpointer.end() if isinstance(event, Utterance)]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from streamer.errors import InputError
-from streamer.speakers.assignment import ROLES, parse_roles
+from streamer.speakers.roles import ROLES, parse_roles
 from streamer.tables import label_name, read_table
 
 DIMENSIONS = ("valence", "arousal", "expectancy", "power")

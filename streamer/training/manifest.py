@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 import soxr
 
-from streamer.audio.endpointer import Endpointer, Utterance
+from streamer.audio.endpointer import Endpointer
 from streamer.audio.files import read_audio
 from streamer.audio.frames import WIDE_RATE, to_float
+from streamer.audio.vad_events import Utterance
 from streamer.errors import InputError
 from streamer.inference import Floats
 from streamer.tables import column_name, read_table

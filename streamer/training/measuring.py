@@ -10,9 +10,10 @@ import numpy as np
 import soxr
 import torch
 
-from streamer.audio.endpointer import Endpointer, Utterance
+from streamer.audio.endpointer import Endpointer
 from streamer.audio.files import read_audio
 from streamer.audio.frames import WIDE_RATE, to_float
+from streamer.audio.vad_events import Utterance
 from streamer.bundle import Bundle
 from streamer.errors import AudioError, InputError
 from streamer.features.voice import VoiceFeatures

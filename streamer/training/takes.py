@@ -16,8 +16,9 @@ import numpy as np
 import soxr
 import torch
 
-from streamer.audio.endpointer import Endpointer, Utterance
+from streamer.audio.endpointer import Endpointer
 from streamer.audio.frames import WIDE_RATE
+from streamer.audio.vad_events import Utterance
 from streamer.dialogue.cell import LONG_PAUSE_S
 from streamer.features.prosody import SIZE as PROSODY_SIZE
 from streamer.features.voice import VoiceExtractor, VoiceFeatures

@@ -35,6 +35,10 @@ class Masker:
     def __init__(self) -> None:
         self._last: dict[str, str] = {}
 
+    def resume(self) -> None:
+        """Some of the talk is unknown, so a number may be going on."""
+        self._last = dict.fromkeys(self._last, MASK)
+
     def mask(self, speaker: str, text: str) -> str:
         masked = self._last[speaker] = mask_numbers(text, self._last.get(speaker, ""))
         return masked

@@ -81,7 +81,7 @@ async def test_a_sender_that_is_too_fast_is_held_back_and_loses_nothing(serve, p
             await play(live, phone_call[: 3 * 8000])
             assert of_type("turn", await read_all(live))
         assert len(sent) < 400
-        assert server.engine.calls["slow"].call.listener.seconds < 24
+        assert server.engine.calls["slow"].call.seconds < 24
         stall.set()
         await flooding
         assert (await read_all(call))[0]["summary"]["duration"] == 24 + 800
@@ -120,13 +120,13 @@ async def test_a_subscriber_that_stops_reading_suffers_alone_and_is_told(
     assert len(events) - len(gaps) + sum(gap["events"] for gap in gaps) == count
 
 
-@pytest.mark.parametrize("stage", ["_measure", "hear"])
+@pytest.mark.parametrize("stage", ["_measure", "endpoint"])
 async def test_a_fault_ends_only_its_call(serve, phone_call, monkeypatch, stage):
     server, data = await serve(), phone_call.tobytes()
     expected = await send_call(server, data)
     async with dial(server, f"/v1/audio?call=bad&{PHONE}") as bad:
         call = server.engine.calls["bad"].call
-        monkeypatch.setattr(call if stage == "_measure" else call.listener, stage, None)
+        monkeypatch.setattr(call, stage, None)
         await bad.send(data)
         good, events = await asyncio.gather(send_call(server, data), read_all(bad))
     assert good == expected
@@ -178,10 +178,10 @@ async def test_a_full_server_refuses_clearly_and_recovers(serve):
 
 async def test_a_server_that_is_running_late_takes_no_new_call(serve):
     server = await serve()
-    server.engine._note_delay(60)
+    server.engine.load.note_delay(60)
     assert server.engine.state(250) == "ok"
     for _ in range(20):
-        server.engine._note_delay(1)
+        server.engine.load.note_delay(1)
     assert "overloaded" in (await refusal(server, "/v1/audio?rate=8000"))[1]
 
 

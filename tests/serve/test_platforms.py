@@ -17,7 +17,7 @@ from support import dial, free_port, hear, of_type, read_all, read_to, refusal, 
 from websockets.exceptions import ConnectionClosed
 
 from streamer import to_json
-from streamer.audio.endpointer import Lost
+from streamer.audio.vad_events import Lost
 from streamer.errors import InputError
 from streamer.serve.ingest.asterisk import Asterisk
 from streamer.serve.ingest.audiohook import AudioHook
@@ -105,15 +105,17 @@ async def test_twilio_places_late_repeated_and_missing_frames_by_their_time(serv
 
 
 async def test_roles_can_be_swapped_and_only_chosen_metadata_passes(serve, codes):
-    server = await serve()
+    server = await serve(metadata=("queue", "Agent", "account"))
     parameters = {
-        "roles": "agent,customer",
-        "Queue": "billing",
-        "agent": "+1 555 010 0123",
+        "Roles": "Agent,customer",
+        "Queue": "20045678",
+        "agent": 10023456,
+        "account": "+1 555 010 0123",
         "x": "y",
     }
     start, *_ = await watch(server, pour(server, "/v1/twilio", framing.twilio(codes, **parameters)))
-    assert (start["call"], start["metadata"]) == ("CA1", {"queue": "billing", "agent": "[number]"})
+    assert start["call"] == "CA1"
+    assert start["metadata"] == {"queue": "20045678", "Agent": "10023456", "account": "[number]"}
     assert [party["role"] for party in start["parties"]] == ["agent", "customer"]
     server = await serve(roles="agent,customer")
     alone = framing.twilio(codes, tracks=("inbound",))
@@ -165,7 +167,7 @@ async def test_a_probe_is_answered_and_is_no_call(serve):
 
 async def test_pings_are_answered_while_scoring_stands_still(serve, codes):
     server = await serve()
-    async with server.engine._spare, dial(server, "/v1/audiohook") as socket:
+    async with server.engine.load.background, dial(server, "/v1/audiohook") as socket:
         for message in [*framing.audiohook(np.tile(codes, (4, 1)))[:-1], genesys("ping", 2)]:
             await socket.send(message)
         await read_to("pong", socket)
@@ -311,3 +313,58 @@ def test_tracks_keep_the_clock_whatever_comes(frames):
     seconds = sum(g.seconds if isinstance(g, Lost) else len(g) / 16_000 for g in given)
     latest = max((at_ms / 1000 + size / 8000 for _, at_ms, size in frames), default=0)
     assert seconds == pytest.approx(latest, abs=0.02)
+
+
+AGENT_FIRST, CUSTOMER_FIRST = ["agent", "customer"], ["customer", "agent"]
+SHORT = np.full((480, 2), 0x55, "u1")
+
+
+@pytest.mark.parametrize(
+    ("default", "platform", "attributes", "expected"),
+    [
+        ("", "twilio", {"Direction": "outbound-api"}, AGENT_FIRST),
+        ("", "twilio", {"direction": "inbound"}, CUSTOMER_FIRST),
+        ("", "twilio", {"Role": "Agent"}, AGENT_FIRST),
+        ("", "twilio", {"role": "agent", "tracks": ("outbound",)}, ["agent"]),
+        ("", "twilio", {"roles": "customer", "tracks": ("outbound",)}, ["customer"]),
+        ("agent,customer", "twilio", {"ROLES": "customer,agent"}, CUSTOMER_FIRST),
+        ("agent,customer", "jambonz", {"direction": "outbound"}, AGENT_FIRST),
+        ("customer,agent", "jambonz", {"direction": "outbound"}, AGENT_FIRST),
+        ("", "jambonz", {"direction": "outbound", "parentCallSid": "CA0"}, CUSTOMER_FIRST),
+        ("", "jambonz", {"direction": "outbound", "Roles": CUSTOMER_FIRST}, CUSTOMER_FIRST),
+        ("agent,customer", "audiohook", {}, CUSTOMER_FIRST),
+    ],
+)
+async def test_what_the_sender_states_wins(serve, default, platform, attributes, expected):
+    server = await serve(roles=default)
+    messages = getattr(framing, platform)(SHORT, **attributes)
+    start, *_ = await watch(server, pour(server, f"/v1/{platform}", messages))
+    assert [party["role"] for party in start["parties"]] == expected
+
+
+@pytest.mark.parametrize("default", ["agent,customer", "none"])
+async def test_an_asterisk_leg_has_the_role_that_it_states(serve, codes, default):
+    server, path = await serve(roles=default), "/v1/asterisk?call=c&Role=AGENT"
+    events = await watch(server, pour(server, path, framing.asterisk(codes, 1)))
+    assert {(t["role"], t["emotion"]) for t in of_type("turn", events)} == {("agent", None)}
+
+
+@pytest.mark.parametrize(("roles", "scored"), [("", False), ("none", True)])
+async def test_a_mix_of_both_sides_has_staff_in_it(serve, codes, roles, scored):
+    server, messages = await serve(), framing.jambonz(codes[:, 1], mixType="mixed", roles=roles)
+    events = await watch(server, pour(server, "/v1/jambonz", messages))
+    assert {bool(turn["emotion"]) for turn in of_type("turn", events)} == {scored}
+    assert bool(of_type("notice", events)) != scored
+
+
+async def test_a_leg_on_hold_does_not_end_the_call(serve, codes):
+    async def talk():
+        async with dial(server, LEGS[1]) as held, dial(server, LEGS[0]) as speaking:
+            await held.send(framing.asterisk(codes, 1)[0])
+            for message in framing.asterisk(codes[:3200], 0):
+                await speaking.send(message)
+                await asyncio.sleep(0.1)
+
+    server = await serve(idle_seconds=1)
+    events = await watch(server, talk())
+    assert (of_type("error", events), events[-1]["summary"]["duration"]) == ([], 0.4)

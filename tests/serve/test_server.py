@@ -119,7 +119,7 @@ async def test_partials_are_not_computed_unless_wanted_or_under_load(
     await send_call(server, data)
     assert not previews
     with monkeypatch.context() as loaded:
-        loaded.setattr(server.engine, "_usual_delay", lambda: 0.2)
+        loaded.setattr(server.engine.load, "usual_delay", lambda: 0.2)
         assert await send_call(server, data, f"{PHONE}&types=partial,turn")
     assert not previews
     async with dial(server, f"/v1/audio?{PHONE}&types=partial") as call:

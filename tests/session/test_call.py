@@ -115,7 +115,7 @@ def test_a_copy_or_an_echo_is_not_a_second_speaker(tracker, speech, gains, delay
     audio = np.column_stack([speech * gain for gain in gains])
     audio[:, 1 - channel] = np.roll(audio[:, 1 - channel], round(delay_s * RATE))
     audio += np.random.default_rng(0).normal(0, 2e-4, audio.shape)
-    found = turns(hear(tracker, audio))
+    found = turns(hear(tracker, audio, separate=True))
     assert {turn.channel for turn in found} == {channel}
     alone = stretches(turns(hear(tracker, speech)))
     np.testing.assert_allclose(stretches(found)[:, 1:], alone[:, 1:], atol=0.15)
@@ -144,7 +144,7 @@ def test_endless_speech_keeps_giving_turns_in_bounded_memory(tracker, speech):
     unbroken = blocks[blocks.std(axis=1) > 0.01].reshape(-1)
     call, found, sizes = tracker.open_call(RATE), [], []
     tracemalloc.start()
-    while call.listener.seconds < 200:
+    while call.seconds < 200:
         found += [(turn.start, turn.end) for turn in turns(call.push(unbroken))]
         sizes.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()

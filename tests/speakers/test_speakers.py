@@ -86,7 +86,7 @@ def test_an_enrolled_agent_is_named_and_not_scored(example, mixed, agent_sample)
     seen = {(t.speaker, t.role, channel_of(example[4 * RATE :], t), not t.emotion) for t in found}
     assert seen == {("Front desk", "agent", 1, True), ("A", "customer", 0, False)}
     with pytest.raises(StreamerError, match="give roles"):
-        tracker.open_call(RATE, 2)
+        hear(tracker, example)
 
 
 def test_the_command_enrols_and_writes_rttm(mixed, agent_sample, tmp_path):
@@ -114,7 +114,7 @@ async def test_the_server_takes_the_number_of_speakers(serve, mixed):
     ("details", "cause"),
     [
         ({"speakers": MAX_SPEAKERS + 1}, "from 1 to"),
-        ({"speakers": 3, "channels": 2}, "mix them"),
+        ({"speakers": 3, "channels": 2, "separate": True}, "mix them"),
         ({"speakers": 2, "roles": "agent,customer,none"}, "3 voices or roles"),
     ],
 )
@@ -145,18 +145,18 @@ def test_a_filter_bank_network_takes_the_place_of_the_head(tmp_path, mixed, port
 
 
 @given(st.integers(0, 2**31), st.none() | st.integers(1, MAX_SPEAKERS), st.integers(1, 12))
-def test_the_roster_stays_sound_whoever_speaks(seed, speakers, people):
+def test_the_diarizer_stays_sound_whoever_speaks(seed, speakers, people):
     rng = np.random.default_rng(seed)
-    voices, roster = (
+    voices, diarizer = (
         rng.normal(size=(people, 32)),
         OnlineDiarizer.empty(SPACE, speakers, speakers or 1),
     )
     for _ in range(30):
-        voiceprint = unit((rng.choice(voices) + 0.5 * rng.normal(size=32)).astype("f"))
-        earlier, kept, seconds = roster, roster.voices.copy(), rng.uniform(0.1, 4)
-        slot, roster = roster.after(voiceprint, seconds, rng.uniform(0, 2))
+        embedding = unit((rng.choice(voices) + 0.5 * rng.normal(size=32)).astype("f"))
+        earlier, kept, seconds = diarizer, diarizer.means.copy(), rng.uniform(0.1, 4)
+        slot, diarizer = diarizer.after(embedding, seconds, rng.uniform(0, 2))
         assert slot < (speakers or MAX_SPEAKERS)
         assert seconds > 0.7 or not earlier.named or slot in earlier.named
-        assert (earlier.voices == kept).all()
-        assert np.isfinite(roster.voices).all()
-        assert (roster.doubts.diagonal(axis1=1, axis2=2) > 0).all()
+        assert (earlier.means == kept).all()
+        assert np.isfinite(diarizer.means).all()
+        assert (diarizer.covariance.diagonal(axis1=1, axis2=2) > 0).all()

@@ -133,8 +133,8 @@ async def test_words_give_way_under_load_and_no_call_is_refused(reading, phone_c
 
     async with serving(Settings(port=0), reading) as server:
         assert await one_call(server) == {("voice", "words")}
-        while not server.engine._transcribers.locked():
-            await server.engine._transcribers.acquire()
+        while not server.engine.load.transcribers.locked():
+            await server.engine.load.transcribers.acquire()
         assert await one_call(server) == {("voice",)}
         assert server.engine.state(250) == "ok"
 

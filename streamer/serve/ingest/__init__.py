@@ -1,1 +1,1 @@
-"""Phone platforms. Each protocol is a state machine with no I/O: messages in, actions out."""
+"""The ways in. Each protocol is a state machine with no I/O: messages in, actions out."""

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from streamer.errors import InputError
-from streamer.serve.ingest.actions import FAR, NEAR, Action, Open, parse
+from streamer.serve.ingest.actions import FAR, NEAR, Action, IngestProtocol, Open, lower_keys, parse
 
 SUBPROTOCOL = "media"
 _SIDES = {"customer": (NEAR,), "agent": (FAR,), "": ()}
@@ -25,7 +25,7 @@ class _Control(msgspec.Struct):
 _decoder = msgspec.json.Decoder(_Control)
 
 
-class Asterisk:
+class Asterisk(IngestProtocol):
     """Two connections with one `call`, and each its `role`, are the legs of a call."""
 
     def __init__(self, query: Mapping[str, str]) -> None:
@@ -47,11 +47,8 @@ class Asterisk:
             raise InputError(f"the codec must be one of {', '.join(_FORMATS)}")
         self._opened = True
         call = self._query.get("call", control.channel_id)
-        attributes = (control.channel_variables or {}) | self._query
+        attributes = lower_keys(control.channel_variables, self._query)
         return [Open(call, *_FORMATS[control.format], self._sides, attributes, bool(self._sides))]
-
-    def finish(self, error: str | None) -> Sequence[Action]:
-        return []
 
 
 def _read(message: str) -> _Control:

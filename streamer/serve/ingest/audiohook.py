@@ -6,10 +6,19 @@ from typing import Any, Literal
 
 import msgspec
 
-from streamer.audio.endpointer import Lost
+from streamer.audio.vad_events import Lost
 from streamer.errors import InputError
 from streamer.serve.engine.sessions import End
-from streamer.serve.ingest.actions import FAR, NEAR, Action, Open, Reply, parse
+from streamer.serve.ingest.actions import (
+    FAR,
+    NEAR,
+    Action,
+    IngestProtocol,
+    Open,
+    Reply,
+    lower_keys,
+    parse,
+)
 
 _RATE = 8000
 _SIDES = {"external": NEAR, "internal": FAR}
@@ -44,7 +53,7 @@ class _Message(msgspec.Struct):
 _decoder = msgspec.json.Decoder(_Message)
 
 
-class AudioHook:
+class AudioHook(IngestProtocol):
     def __init__(self, session: str | None = None, organisation: str | None = None) -> None:
         """The handshake's signed ids, which the messages must repeat."""
         self._session, self._organisation = session, organisation
@@ -56,7 +65,7 @@ class AudioHook:
 
     def receive(self, message: bytes | str) -> Sequence[Action]:
         if isinstance(message, bytes):
-            return self._hear(message)
+            return self._take_audio(message)
         parsed = parse(message, _decoder, "AudioHook")
         self._session = self._session or parsed.id
         if (parsed.id, parsed.seq) != (self._session, self._client_seq + 1):
@@ -64,21 +73,21 @@ class AudioHook:
         self._client_seq = parsed.seq
         match parsed.type:
             case "ping":
-                return [self._say("pong")]
+                return [self._reply("pong")]
             case "close":
                 self._leaving = True
-                return [self._say("closed"), End(None)]
+                return [self._reply("closed"), End(None)]
             case "open" if not self._leaving:
                 return self._open(parsed.parameters)
             case "resumed" | "discarded" if self._sides:
-                return self._jump(parsed.parameters)
+                return self._skip(parsed.parameters)
         return []
 
     def finish(self, error: str | None) -> Sequence[Action]:
         if self._leaving or error is None:
             return []
         self._leaving, self._sides = True, []
-        return [self._say("disconnect", reason="error", info=error)]
+        return [self._reply("disconnect", reason="error", info=error)]
 
     def _open(self, parameters: _Parameters) -> list[Action]:
         if self._opened or self._organisation not in (None, parameters.organization_id):
@@ -87,16 +96,17 @@ class AudioHook:
         offers = [(sides, offer) for offer in parameters.media if (sides := _sides(offer))]
         # Both sides if possible, or else the customer's.
         best = sorted(offers, key=lambda pair: (-len(pair[0]), min(pair[0])))[:1]
-        opened = self._say("opened", startPaused=False, media=[offer for _, offer in best])
+        opened = self._reply("opened", startPaused=False, media=[offer for _, offer in best])
         if parameters.conversation_id == _PROBE:
             return [opened]
         if not best:
             raise InputError("no audio was offered as PCMU at 8000 Hz")
-        self._sides, attributes = best[0][0], parameters.custom_config or {}
+        self._sides, attributes = best[0][0], lower_keys(parameters.custom_config)
         in_order = tuple(sorted(self._sides))
-        return [opened, Open(parameters.conversation_id, _RATE, "mulaw", in_order, attributes)]
+        call = parameters.conversation_id
+        return [opened, Open(call, _RATE, "mulaw", in_order, attributes, sides_are_roles=True)]
 
-    def _hear(self, data: bytes) -> list[Action]:
+    def _take_audio(self, data: bytes) -> list[Action]:
         if not self._opened and not self._leaving:
             raise InputError("audio came before the session was open")
         if not self._sides:
@@ -110,14 +120,14 @@ class AudioHook:
             audio[::2], audio[1::2] = audio[1::2], audio[::2]
         return [bytes(audio)]
 
-    def _jump(self, parameters: _Parameters) -> list[Action]:
+    def _skip(self, parameters: _Parameters) -> list[Action]:
         lost = _duration(parameters.start) + _duration(parameters.discarded) - self._seconds
         if lost < _LEAST_LOSS_S:
             return []
         self._seconds, self._rest = self._seconds + lost, b""
         return [Lost(lost)]
 
-    def _say(self, kind: str, **parameters: object) -> Reply:
+    def _reply(self, kind: str, **parameters: object) -> Reply:
         self._seq += 1
         envelope = {"version": "2", "id": self._session, "type": kind, "seq": self._seq}
         fields = {"clientseq": self._client_seq, "parameters": parameters}

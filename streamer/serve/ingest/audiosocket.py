@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from streamer.errors import InputError
 from streamer.serve.engine.sessions import End
-from streamer.serve.ingest.actions import FAR, NEAR, Action, Open
+from streamer.serve.ingest.actions import FAR, NEAR, Action, IngestProtocol, Open
 
 _HEADER = struct.Struct(">BH")
 _HANG_UP, _UUID, _ERROR = 0x00, 0x01, 0xFF
@@ -19,7 +19,7 @@ _RATES = dict(
 _SIDES = {"cccc": (NEAR,), "aaaa": (FAR,)}
 
 
-class AudioSocket:
+class AudioSocket(IngestProtocol):
     def __init__(self) -> None:
         self._buffer = bytearray()
         self._uuid = ""
@@ -41,9 +41,6 @@ class AudioSocket:
             except InputError as error:  # the audio before it in this read is still good
                 actions.append(End(str(error)))
         return actions
-
-    def finish(self, error: str | None) -> Sequence[Action]:
-        return []
 
     def _take(self, kind: int, payload: bytes) -> list[Action]:
         if not self._uuid:

@@ -1,92 +1,163 @@
-"""Carry out a protocol's actions on the engine."""
+"""The one life cycle of every connection that brings a call in, whatever its protocol."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+import logging
+import math
+import time
+from collections.abc import Sequence
+from contextlib import suppress
 
 from aiohttp import web
 
-from streamer.audio.encodings import ENCODINGS
-from streamer.audio.endpointer import Lost
-from streamer.errors import InputError, StreamerError
-from streamer.serve.admission import Admission
-from streamer.serve.engine.sessions import INBOX_S, End, LiveCall
-from streamer.serve.ingest.actions import FAR, NEAR, Action, Open, Platform, Reply
+from streamer.audio.vad_events import Lost
+from streamer.errors import StreamerError
+from streamer.serve.engine.scheduler import FAULT, SHUTDOWN
+from streamer.serve.engine.sessions import INBOX_S, End, LiveCall, LiveChat, Say
+from streamer.serve.ingest.actions import Action, IngestProtocol, Open, Reply
 from streamer.serve.ingest.legs import Legs
-from streamer.speakers.assignment import ROLES, Roles, parse_roles
+from streamer.serve.ingest.phone_calls import PhoneCalls
+from streamer.serve.ingest.transports import Transport
+from streamer.serve.outlets.hub import Subscription
+from streamer.serve.sockets import CLOSE_TIMEOUT_S, forward
 
+_PATIENCE = 15  # times the idle limit, for a chat or a paused call: people take long to type
 
-class Exchange:
-    """Opens the platforms' calls, and pairs their legs."""
-
-    def __init__(self, admission: Admission) -> None:
-        self.admission = admission
-        self._legs: dict[str | None, Legs] = {}
-        self._pairing = asyncio.Lock()
-
-    async def open(self, opening: Open, inbox_s: float = INBOX_S) -> LiveCall:
-        sides = (NEAR, FAR) if opening.leg else opening.sides
-        speakers = None if sides else self.admission.settings.speakers
-        roles = self._roles(opening, sides)
-        try:
-            call = await self.admission.call(
-                opening.call, opening.rate, len(sides) or 1, roles, opening.attributes, speakers
-            )
-        except web.HTTPException as refusal:
-            raise InputError(refusal.text) from None
-        return self.admission.engine.open(call, ENCODINGS[opening.encoding], inbox_s)
-
-    async def pair(self, opening: Open) -> Legs:
-        async with self._pairing:
-            self._legs = {k: v for k, v in self._legs.items() if not v.live.finished.is_set()}
-            if opening.call not in self._legs:
-                self._legs[opening.call] = Legs(await self.open(opening), opening)
-            legs = self._legs[opening.call]
-        await legs.join(opening)
-        return legs
-
-    def _roles(self, opening: Open, sides: tuple[int, ...]) -> Roles:
-        own = str(opening.attributes.get("roles") or "")
-        if not sides:  # who speaks first cannot be known for all calls
-            return parse_roles(own)
-        roles = parse_roles(own or self.admission.settings.roles or ROLES)
-        if any(roles) and len(roles) != len(ROLES):
-            raise InputError("a phone call takes two roles, such as agent,customer; or none")
-        return [roles[side % len(roles)] for side in sides]
+log = logging.getLogger(__name__)
 
 
 class Connection:
-    """One platform's connection. `over` is set when its call has ended, for whatever reason."""
+    """Reads messages, carries out its protocol's actions on the engine, and ends the call."""
 
     def __init__(
         self,
-        exchange: Exchange,
-        platform: Platform,
-        send: Callable[[str], Awaitable[None]] | None = None,
+        transport: Transport,
+        protocol: IngestProtocol,
+        phone_calls: PhoneCalls,
+        idle_s: float,
         inbox_s: float = INBOX_S,
     ) -> None:
-        self._exchange, self._platform, self._send, self._inbox_s = (
-            exchange,
-            platform,
-            send,
-            inbox_s,
-        )
         self.error: str | None = None
-        self.over = asyncio.Event()
-        self._live: LiveCall | None = None
+        self.flushed = asyncio.Event()  # all that it received is with the engine
+        self._transport, self._protocol, self._phone_calls = transport, protocol, phone_calls
+        self._idle_s, self._inbox_s = idle_s, inbox_s
+        self._live: LiveCall | LiveChat | None = None
         self._leg: tuple[Legs, int] | None = None
+        self._stopped = asyncio.Event()
+        self._tasks: list[asyncio.Task[object]] = []
+        self._received_at, self._paused = time.monotonic(), False
 
-    async def take(self, message: bytes | str) -> bool:
-        """Whether more messages are wanted."""
-        return await self._act(self._platform.receive(message))
+    def attach(self, live: LiveCall | LiveChat) -> None:
+        """Feed this call, and stop if it ends for any other reason."""
+        self._live = live
+        self._tasks.append(finished := asyncio.create_task(live.finished.wait()))
+        finished.add_done_callback(lambda _: self.stop(live.error))
 
     def stop(self, error: str | None) -> None:
-        if not self.over.is_set():
+        """The first cause counts."""
+        if not self._stopped.is_set():
             self.error = error
-            self.over.set()
+            self._stopped.set()
 
-    async def finish(self) -> bool:
-        """End the call with what is still held. Say whether the platform was asked to close."""
-        actions = self._platform.finish(self.error)
+    async def run(self, replies: Subscription | None = None) -> None:
+        """Return when it has closed. `replies` are the events to send back, up to the last."""
+        live, sending = self._live, None
+        try:
+            await self._transport.accept()
+            if replies:
+                sending = asyncio.create_task(forward(replies, self._transport.send))
+            self._tasks += map(asyncio.create_task, (self._read(), self._watch_idle()))
+            await self._stopped.wait()
+        finally:
+            awaits_close = await self._flush()
+        # Reading on answers pings, and gets the peer's answer if it was asked to close.
+        reading = asyncio.create_task(self._read() if awaits_close else self._discard())
+        try:
+            if live and replies:
+                await live.finished.wait()
+                self.error = live.error
+                replies.close()
+            async with asyncio.timeout(CLOSE_TIMEOUT_S):
+                if last := sending or (awaits_close and reading):
+                    await last
+                await _cancel([reading])
+                await self._transport.close(self.error)
+        except (TimeoutError, ConnectionError):
+            self._transport.abort()
+        finally:
+            await _cancel([reading])
+
+    async def _read(self) -> None:
+        try:
+            await self._transport.read(self._take)
+            self.stop(None)
+        except StreamerError as error:
+            self.stop(str(error))
+        except web.HTTPException as refusal:  # from admission, though the handshake is over
+            self.stop(refusal.text)
+        except ConnectionError:
+            self.stop("the connection failed")
+        except Exception:
+            log.exception("a connection failed")
+            self.stop(FAULT)
+
+    async def _discard(self) -> None:
+        async def ignore(_: bytes | str) -> bool:
+            return True
+
+        with suppress(StreamerError, ConnectionError):
+            await self._transport.read(ignore)
+
+    async def _take(self, message: bytes | str) -> bool:
+        self._received_at = math.inf  # time that we hold the sender up is not idle
+        wants_more = await self._act(self._protocol.receive(message))
+        self._received_at = time.monotonic()
+        return wants_more
+
+    async def _act(self, actions: Sequence[Action]) -> bool:
+        for action in actions:
+            live = self._live
+            if isinstance(action, bytes):
+                if self._leg:
+                    await self._leg[0].feed(self._leg[1], action)
+                elif isinstance(live, LiveCall):
+                    await live.feed(action)
+            elif isinstance(action, Lost | str) and isinstance(live, LiveCall):
+                self._paused = action == "pause"
+                await live.control(action)
+            elif isinstance(action, Say) and isinstance(live, LiveChat):
+                await live.say(action)
+            elif isinstance(action, Reply):
+                await self._transport.send(action.text)
+            elif isinstance(action, Open):
+                await self._open(action)
+            elif isinstance(action, End):
+                self.stop(action.error)
+                return False
+        return True
+
+    async def _open(self, opening: Open) -> None:
+        if opening.leg:
+            self._leg = await self._phone_calls.pair(opening), opening.sides[0]
+            self.attach(self._leg[0].live)
+        else:
+            self.attach(await self._phone_calls.open(opening, self._inbox_s))
+
+    async def _watch_idle(self) -> None:
+        """One timer a connection: a timeout on each message would cost more than receiving it."""
+        while True:
+            chat = isinstance(self._live, LiveChat)
+            limit_s = self._idle_s * (_PATIENCE if chat or self._paused else 1)
+            # On hold, one leg sends nothing while the other goes on.
+            received_at = max(self._received_at, self._leg[0].fed_at if self._leg else 0)
+            if (left_s := received_at + limit_s - time.monotonic()) <= 0:
+                return self.stop(f"no {'text' if chat else 'audio'} came for {limit_s:g} s")
+            await asyncio.sleep(min(left_s, self._idle_s))
+
+    async def _flush(self) -> bool:
+        """End the call with what is still held. Say whether the peer was asked to close."""
+        self.stop(SHUTDOWN)
+        await _cancel(self._tasks)
+        actions = self._protocol.finish(self.error)
         try:
             await self._act(actions)
         except (StreamerError, ConnectionError):
@@ -97,30 +168,12 @@ class Connection:
                 await leg[0].leave(leg[1], self.error)
             elif live:
                 live.end(self.error)
+            self.flushed.set()
         return any(isinstance(action, Reply) for action in actions)
 
-    async def _act(self, actions: Sequence[Action]) -> bool:
-        for action in actions:
-            if isinstance(action, bytes):
-                if self._leg:
-                    await self._leg[0].feed(self._leg[1], action)
-                elif self._live:
-                    await self._live.feed(action)
-            elif isinstance(action, Lost) and self._live:
-                await self._live.skip(action.seconds)
-            elif isinstance(action, Reply) and self._send:
-                await self._send(action.text)
-            elif isinstance(action, Open):
-                await self._open(action)
-            elif isinstance(action, End):
-                self.stop(action.error)
-                return False
-        return True
 
-    async def _open(self, opening: Open) -> None:
-        if opening.leg:
-            self._leg = await self._exchange.pair(opening), opening.sides[0]
-        live = self._leg[0].live if self._leg else await self._exchange.open(opening, self._inbox_s)
-        self._live = live
-        self._watching = asyncio.create_task(live.finished.wait())
-        self._watching.add_done_callback(lambda _: self.stop(live.error))
+async def _cancel(tasks: Sequence[asyncio.Task[object]]) -> None:
+    for task in tasks:
+        task.cancel()
+    if tasks:
+        await asyncio.wait(tasks)

@@ -9,20 +9,20 @@ from typing import Any
 import msgspec
 
 from streamer.errors import InputError
-from streamer.serve.ingest.actions import FAR, NEAR, Action, Open, parse
+from streamer.serve.ingest.actions import FAR, NEAR, Action, IngestProtocol, Open, lower_keys, parse
 
 SUBPROTOCOL = "audio.jambonz.org"
 _SIDES = {"mono": (NEAR,), "stereo": (NEAR, FAR), "mixed": ()}
 _decoder = msgspec.json.Decoder(dict[str, Any])
 
 
-class _Format(msgspec.Struct, rename="camel"):
+class _Format(msgspec.Struct, rename=lambda name: name.replace("_", "")):
     sample_rate: int
     mix_type: str
     call_sid: str | int | None = None
 
 
-class Jambonz:
+class Jambonz(IngestProtocol):
     def __init__(self, query: Mapping[str, str]) -> None:
         self._query = dict(query)
         self._opened = False
@@ -36,11 +36,8 @@ class Jambonz:
         is_json = message.lstrip().startswith("{")
         return [self._open(parse(message, _decoder, "jambonz") if is_json else {})]
 
-    def finish(self, error: str | None) -> Sequence[Action]:
-        return []
-
     def _open(self, described: dict[str, Any]) -> Open:
-        attributes = self._query | described
+        attributes = lower_keys(self._query, described)
         try:
             given = msgspec.convert(attributes, _Format, strict=False)
             sides = _SIDES[given.mix_type.lower()]
@@ -51,4 +48,8 @@ class Jambonz:
             ) from None
         self._opened = True
         call = attributes.get("call", given.call_sid)
-        return Open(call and str(call), given.sample_rate, "s16le", sides, attributes)
+        if "parentcallsid" in attributes:
+            # Inside `dial`, this describes the dialled leg, which is outbound on every call.
+            attributes["direction"] = self._query.get("direction")
+        name = call and str(call)
+        return Open(name, given.sample_rate, "s16le", sides, attributes, both_sides=not sides)

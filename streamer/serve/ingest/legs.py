@@ -21,7 +21,7 @@ class Legs:
         self._tracks = Tracks(2, *self._format)
         self._present: set[int] = set()
         self._moved = asyncio.Event()
-        self._began = time.monotonic()
+        self._began = self.fed_at = time.monotonic()
         self._piece = round(_LEAD_S * opening.rate) * live.encoding.dtype.itemsize
 
     async def join(self, opening: Open) -> None:
@@ -36,9 +36,10 @@ class Legs:
 
     async def feed(self, side: int, data: bytes) -> None:
         for first in range(0, len(data), self._piece):
-            woven = self._tracks.add(side, data[first : first + self._piece])
+            self.fed_at = time.monotonic()
+            interleaved = self._tracks.add(side, data[first : first + self._piece])
             self._moved.set()
-            await self.live.feed(b"".join(part for part in woven if isinstance(part, bytes)))
+            await self.live.feed(b"".join(part for part in interleaved if isinstance(part, bytes)))
             while self._tracks.lead_s(side) > _LEAD_S and await self._other_moves():
                 pass
             if self._tracks.lead_s(side) > _LEAD_S:

@@ -1,28 +1,32 @@
-"""Where the platforms connect: who is let in, and the life of each socket."""
+"""Where calls come in: each protocol's address, who is let in, and what its query says."""
 
 import asyncio
 import base64
 import ipaddress
 import logging
 import time
-from collections.abc import AsyncIterator, Awaitable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, closing, contextmanager
 
 from aiohttp import web
 
-from streamer.errors import NetworkError, StreamerError
+from streamer.audio.encodings import ENCODINGS
+from streamer.errors import InputError, NetworkError
 from streamer.serve.admission import Admission
 from streamer.serve.auth import check_access, check_unsigned
-from streamer.serve.engine.scheduler import FAULT, SHUTDOWN
-from streamer.serve.engine.sessions import INBOX_S
+from streamer.serve.engine.scheduler import SHUTDOWN
+from streamer.serve.engine.sessions import INBOX_S, LiveCall, LiveChat
 from streamer.serve.ingest import asterisk, jambonz, twilio
-from streamer.serve.ingest.actions import Platform
+from streamer.serve.ingest.actions import IngestProtocol
 from streamer.serve.ingest.audiohook import AudioHook
 from streamer.serve.ingest.audiohook_signature import Verifier
 from streamer.serve.ingest.audiosocket import AudioSocket
-from streamer.serve.ingest.connection import Connection, Exchange
-from streamer.serve.ingest.receiving import IdleTimer, call_socket, close_code, receive
-from streamer.serve.sockets import FAREWELL_S, close_with, read_query
+from streamer.serve.ingest.connection import Connection
+from streamer.serve.ingest.native import NativeAudio, NativeText
+from streamer.serve.ingest.phone_calls import PhoneCalls
+from streamer.serve.ingest.transports import TcpTransport, Transport, WebSocketTransport
+from streamer.serve.outlets.hub import Hub
+from streamer.serve.sockets import CLOSE_TIMEOUT_S, read_number, read_query, read_types
 
 # Pings come between the audio frames, so reading must go on even while scoring is far behind.
 _AUDIOHOOK_INBOX_S = 60.0
@@ -30,17 +34,48 @@ _AUDIOHOOK_INBOX_S = 60.0
 log = logging.getLogger(__name__)
 
 
-class PlatformRoutes:
-    def __init__(self, admission: Admission) -> None:
-        self._exchange, self._settings = Exchange(admission), admission.settings
+class IngestRoutes:
+    def __init__(self, admission: Admission, hub: Hub) -> None:
+        self._admission, self._settings, self._hub = admission, admission.settings, hub
+        self._phone_calls = PhoneCalls(admission)
         key, secret = self._settings.genesys_key, self._settings.genesys_secret
         self._verifier = Verifier(key, base64.b64decode(secret)) if key and secret else None
         self._connections: set[Connection] = set()
 
     def add_to(self, app: web.Application) -> None:
-        for name in ("twilio", "audiohook", "jambonz", "asterisk"):
+        for name in ("audio", "text", "twilio", "audiohook", "jambonz", "asterisk"):
             for slash in ("", "/"):
                 app.router.add_get(f"/v1/{name}{slash}", getattr(self, name))
+
+    async def audio(self, request: web.Request) -> web.StreamResponse:
+        check_access(request, self._settings, "send", request.query.get("call"))
+        query = self._query(request, "rate", "channels", "encoding", "speakers", "types")
+        transport, types = self._websocket(request), read_types(query)
+        rate, channels, speakers = (read_number(query, k) for k in ("rate", "channels", "speakers"))
+        channels, roles = 1 if channels is None else channels, query.get("roles", "")
+        if rate is None:
+            raise InputError("rate is needed, in Hz")
+        if not (encoding := ENCODINGS.get(query.get("encoding", "s16le").lower())):
+            raise InputError(f"encoding must be one of {', '.join(ENCODINGS)}")
+        if channels > 1 and not (roles or self._settings.roles) and self._settings.has_tokens:
+            raise InputError("say who is on each channel with roles=customer,agent, or roles=none")
+        live = await self._admission.open_call(
+            query.get("call"),
+            rate,
+            channels,
+            encoding,
+            roles=roles,
+            attributes=query,
+            speakers=speakers,
+        )
+        return await self._serve_native(transport, NativeAudio(), live, types)
+
+    async def text(self, request: web.Request) -> web.StreamResponse:
+        check_access(request, self._settings, "send", request.query.get("call"))
+        query = self._query(request, "types")
+        transport, types = self._websocket(request), read_types(query)
+        live = await self._admission.open_chat(query.get("call"), query.get("roles", ""), query)
+        return await self._serve_native(transport, NativeText(), live, types)
 
     async def twilio(self, request: web.Request) -> web.StreamResponse:
         if token := self._settings.twilio_token:
@@ -49,7 +84,7 @@ class PlatformRoutes:
                 raise web.HTTPForbidden(text="the signature is wrong; see --twilio-url")
         else:
             check_unsigned(request, self._settings, "ERC_TWILIO_TOKEN")
-        return await self._carry(request, twilio.Twilio())
+        return await self._serve_platform(request, twilio.Twilio())
 
     async def audiohook(self, request: web.Request) -> web.StreamResponse:
         if not self._verifier:
@@ -57,22 +92,24 @@ class PlatformRoutes:
         elif problem := self._verifier.problem(request.raw_path, request.headers, time.time()):
             raise web.HTTPUnauthorized(text=problem)
         ids = (request.headers.get(f"Audiohook-{kind}-Id") for kind in ("Session", "Organization"))
-        return await self._carry(request, AudioHook(*ids), inbox_s=_AUDIOHOOK_INBOX_S)
+        return await self._serve_platform(request, AudioHook(*ids), inbox_s=_AUDIOHOOK_INBOX_S)
 
     async def jambonz(self, request: web.Request) -> web.StreamResponse:
-        query = self._query(request, "sampleRate", "mixType")
-        return await self._carry(request, jambonz.Jambonz(query), jambonz.SUBPROTOCOL)
+        check_access(request, self._settings, "send", None)
+        query = self._query(request, "sampleRate", "mixType", "direction")
+        return await self._serve_platform(request, jambonz.Jambonz(query), jambonz.SUBPROTOCOL)
 
     async def asterisk(self, request: web.Request) -> web.StreamResponse:
+        check_access(request, self._settings, "send", None)
         query = self._query(request, "role")
         # A second leg belongs to a call that is already held, however full the server is.
-        joining = query.get("call") in self._exchange.admission.engine.calls
-        platform = asterisk.Asterisk(query)
-        return await self._carry(request, platform, asterisk.SUBPROTOCOL, joining=joining)
+        joining = query.get("call") in self._admission.engine.calls
+        protocol = asterisk.Asterisk(query)
+        return await self._serve_platform(request, protocol, asterisk.SUBPROTOCOL, joining=joining)
 
     @asynccontextmanager
     async def listening(self) -> AsyncIterator[None]:
-        """Take AudioSocket connections, if asked to. On the way out, hang up on every platform."""
+        """Take AudioSocket connections, if asked to. On the way out, stop every connection."""
         host, port, server = self._settings.host, self._settings.audiosocket_port, None
         if port is not None:
             try:
@@ -88,78 +125,71 @@ class PlatformRoutes:
                 server.close()
             for connection in self._connections:
                 connection.stop(SHUTDOWN)
-            await asyncio.sleep(0.05 * bool(self._connections))  # they pass on what they hold
+            if flushes := [asyncio.create_task(each.flushed.wait()) for each in self._connections]:
+                await asyncio.wait(flushes, timeout=CLOSE_TIMEOUT_S)
 
     def _query(self, request: web.Request, *more: str) -> dict[str, str]:
-        check_access(request, self._settings, "send", None)
         return read_query(request, ("call", *more, "roles", *self._settings.metadata))
 
-    async def _carry(
+    def _websocket(self, request: web.Request, *subprotocols: str) -> WebSocketTransport:
+        return WebSocketTransport(request, self._settings.max_frame_bytes, *subprotocols)
+
+    async def _serve_native(
+        self,
+        transport: WebSocketTransport,
+        protocol: IngestProtocol,
+        live: LiveCall | LiveChat,
+        types: frozenset[str],
+    ) -> web.StreamResponse:
+        with (
+            self._hub.subscribe(live.call.id, types) as replies,
+            self._connection(transport, protocol) as connection,
+        ):
+            connection.attach(live)
+            await connection.run(replies)
+        return transport.socket
+
+    async def _serve_platform(
         self,
         request: web.Request,
-        platform: Platform,
-        *protocols: str,
+        protocol: IngestProtocol,
+        *subprotocols: str,
         inbox_s: float = INBOX_S,
         joining: bool = False,
     ) -> web.StreamResponse:
-        socket = call_socket(request, self._settings, protocols)
+        transport = self._websocket(request, *subprotocols)
         if not joining:
-            self._exchange.admission.check_room()
-        await socket.prepare(request)
-        connection = Connection(self._exchange, platform, socket.send_str, inbox_s)
-        with IdleTimer(self._settings, connection.stop) as idle:
-            reading = receive(socket, connection.take, idle, self._settings)
-            asked_to_close = await self._follow(connection, reading, request.path)
-        with suppress(TimeoutError, ConnectionError):
-            async with asyncio.timeout(FAREWELL_S):
-                if asked_to_close:
-                    await receive(socket, connection.take, idle, self._settings)
-                await close_with(socket, close_code(connection.error), connection.error or "")
-        return socket
+            self._admission.check_room()
+        await self._run_platform(request.path, transport, protocol, inbox_s)
+        return transport.socket
 
     async def _audiosocket(
         self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
     ) -> None:
-        async def read() -> str | None:
-            while (data := await reader.read(1 << 14)) and await connection.take(data):
-                idle.heard_at = time.monotonic()
-            return None
-
-        peer = ipaddress.ip_address(writer.get_extra_info("peername")[0])
-        try:
-            if not any(peer in network for network in self._settings.audiosocket_networks):
+        with closing(writer):
+            peer = ipaddress.ip_address(writer.get_extra_info("peername")[0])
+            if any(peer in network for network in self._settings.audiosocket_networks):
+                await self._run_platform("AudioSocket", TcpTransport(reader, writer), AudioSocket())
+            else:
                 log.warning("AudioSocket: %s is not allowed; see --audiosocket-allow", peer)
-                return
-            connection = Connection(self._exchange, AudioSocket())
-            with IdleTimer(self._settings, connection.stop) as idle:
-                await self._follow(connection, read(), "AudioSocket")
-        finally:
-            writer.close()
 
-    async def _follow(
-        self, connection: Connection, reading: Awaitable[str | None], name: str
-    ) -> bool:
-        async def read() -> None:
-            try:
-                connection.stop(await reading)
-            except StreamerError as error:
-                connection.stop(str(error))
-            except ConnectionError:
-                connection.stop("the connection failed")
-            except Exception:
-                log.exception("%s failed", name)
-                connection.stop(FAULT)
-
-        self._connections.add(connection)
-        task = asyncio.create_task(read())
-        try:
-            await connection.over.wait()
-        finally:
-            task.cancel()
-            await asyncio.wait([task])
-            self._connections.remove(connection)
-            asked_to_close = await connection.finish()
+    async def _run_platform(
+        self, name: str, transport: Transport, protocol: IngestProtocol, inbox_s: float = INBOX_S
+    ) -> None:
+        with self._connection(transport, protocol, inbox_s) as connection:
+            await connection.run()
         if connection.error not in (None, SHUTDOWN):
             # A platform shows its users little of why a stream ended.
             log.warning("%s: %s", name, connection.error)
-        return asked_to_close
+
+    @contextmanager
+    def _connection(
+        self, transport: Transport, protocol: IngestProtocol, inbox_s: float = INBOX_S
+    ) -> Iterator[Connection]:
+        idle_s = self._settings.idle_seconds
+        connection = Connection(transport, protocol, self._phone_calls, idle_s, inbox_s)
+        self._connections.add(connection)
+        try:
+            yield connection
+        finally:
+            self._connections.remove(connection)

@@ -1,9 +1,9 @@
-"""Weave one or two mono tracks that come apart, late or with holes into one interleaved stream."""
+"""A jitter buffer: one or two mono tracks, late or with holes, become one interleaved stream."""
 
 import heapq
 
 from streamer.audio.encodings import ENCODINGS
-from streamer.audio.endpointer import Lost
+from streamer.audio.vad_events import Lost
 
 LAG_S = 2.0  # how far a track may be behind another before silence stands in for it
 _REORDER_S = 0.4  # how long a hole waits, once later audio of its own track has come
@@ -66,12 +66,12 @@ class Tracks:
             heapq.heappush(track.early, (start, data))
             track.reach = max(track.reach, start + len(data))
             self._settle(track, self._reorder)
-        return given + self._weave(self._lag, self._idle_lag)
+        return given + self._interleave(self._lag, self._idle_lag)
 
     def flush(self) -> list[bytes | Lost]:
         for track in self._tracks:
             self._settle(track, -1)
-        return self._weave(0, 0)
+        return self._interleave(0, 0)
 
     def _settle(self, track: _Track, patience: int) -> None:
         """Move early frames over the holes that have waited long enough."""
@@ -86,7 +86,7 @@ class Tracks:
                 data = self._silence * hole + data[max(0, -hole) :]
             track.ready += data
 
-    def _weave(self, lag: int, idle_lag: int) -> list[bytes | Lost]:
+    def _interleave(self, lag: int, idle_lag: int) -> list[bytes | Lost]:
         tracks = self._tracks
         longest = size = max([len(track.ready) for track in tracks])
         for track in tracks:
@@ -96,16 +96,16 @@ class Tracks:
             size = min(size, max(len(track.ready), track.idle * (longest - idle_lag)))
         if not (size := size - size % self._width):
             return []
-        woven = bytearray(self._silence * (size * len(tracks)))
+        interleaved = bytearray(self._silence * (size * len(tracks)))
         stride = self._width * len(tracks)
         for column, track in enumerate(tracks):
             own = min(size, len(track.ready) - len(track.ready) % self._width)
             for byte in range(self._width):
                 places = slice(column * self._width + byte, own * len(tracks), stride)
-                woven[places] = track.ready[byte : own : self._width]
+                interleaved[places] = track.ready[byte : own : self._width]
             del track.ready[:own]
         self._done += size
-        return [bytes(woven)]
+        return [bytes(interleaved)]
 
     def _bytes(self, seconds: float) -> int:
         return round(seconds * self._rate) * self._width

@@ -9,7 +9,7 @@ import msgspec
 
 from streamer.errors import InputError
 from streamer.serve.engine.sessions import End
-from streamer.serve.ingest.actions import FAR, NEAR, Action, Open, parse
+from streamer.serve.ingest.actions import FAR, NEAR, Action, IngestProtocol, Open, lower_keys, parse
 from streamer.serve.ingest.tracks import Tracks
 
 _RATE = 8000
@@ -49,7 +49,7 @@ def is_signed(signature: str, token: str, address: str) -> bool:
     return any(hmac.compare_digest(base64.b64encode(digest), given) for digest in digests)
 
 
-class Twilio:
+class Twilio(IngestProtocol):
     def __init__(self) -> None:
         self._channels: dict[str, int] = {}
         self._tracks = Tracks(1, _RATE, "mulaw")
@@ -72,7 +72,9 @@ class Twilio:
             self._channels = {track: n for n, track in enumerate(sorted(start.tracks))}
             self._tracks = Tracks(len(self._channels), _RATE, "mulaw")
             sides = tuple(_SIDES[track] for track in self._channels)
-            return [Open(start.call_sid, _RATE, "mulaw", sides, start.custom_parameters or {})]
+            return [
+                Open(start.call_sid, _RATE, "mulaw", sides, lower_keys(start.custom_parameters))
+            ]
         return [End(None)] if parsed.event == "stop" else []
 
     def finish(self, error: str | None) -> Sequence[Action]:

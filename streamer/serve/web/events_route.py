@@ -41,7 +41,7 @@ class EventsRoute:
                 metrics.subscribers.track_inprogress(),
             ):
                 await socket.prepare(request)
-                sending = asyncio.create_task(forward(subscription, socket))
+                sending = asyncio.create_task(forward(subscription, socket.send_str))
                 reading = asyncio.create_task(_answer_pings(socket))
                 await asyncio.wait((sending, reading), return_when=asyncio.FIRST_COMPLETED)
                 subscription.close()

@@ -48,6 +48,8 @@ export class CallModel {
         this.#remember(this.turns, event);
         if (!this.parties.some(({ speaker }) => speaker === event.speaker)) {
           this.parties = [...this.parties, { ...event, scored: event.emotion !== null }];
+        } else if (this.parties.some(({ speaker, role }) => speaker === event.speaker && role !== event.role)) {
+          this.parties = this.parties.map((party) => (party.speaker === event.speaker ? { ...event, scored: event.emotion !== null } : party));
         }
         break;
       case "alert":
@@ -65,6 +67,9 @@ export class CallModel {
         break;
       case "hindsight":
         this.revisions = new Map(event.turns.slice(-this.keep).map((each) => [each.turn, each]));
+        break;
+      case "notice":
+        this.notes.add(`Someone is ${event.message}.`);
         break;
       case "error":
         this.notes.add(`The call ended early: ${event.message}.`);

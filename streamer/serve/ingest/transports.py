@@ -1,0 +1,90 @@
+"""What a connection's messages travel on: a websocket, or plain TCP."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Protocol
+
+from aiohttp import WSCloseCode, WSMsgType, web
+
+from streamer.errors import InputError
+from streamer.serve.engine.scheduler import FAULT, SHUTDOWN
+from streamer.serve.sockets import close_with
+
+Take = Callable[[bytes | str], Awaitable[bool]]  # it says whether more messages are wanted
+_CLOSE_CODES = {
+    None: WSCloseCode.OK,
+    FAULT: WSCloseCode.INTERNAL_ERROR,
+    SHUTDOWN: WSCloseCode.GOING_AWAY,
+}
+_READ_BYTES = 1 << 14
+
+
+class Transport(Protocol):
+    async def accept(self) -> None:
+        """Finish the handshake, if there is one."""
+
+    async def read(self, take: Take) -> None:
+        """Pass on messages until the peer closes. A failure is an InputError or ConnectionError."""
+
+    async def send(self, text: str) -> None: ...
+
+    async def close(self, error: str | None) -> None: ...
+
+    def abort(self) -> None:
+        """Cut off a peer that does not read."""
+
+
+class WebSocketTransport:
+    def __init__(self, request: web.Request, max_bytes: int, *subprotocols: str) -> None:
+        self._request, self._max_bytes = request, max_bytes
+        self.socket = web.WebSocketResponse(
+            compress=False, autoclose=False, max_msg_size=max_bytes + 1, protocols=subprotocols
+        )
+        if not self.socket.can_prepare(request):
+            raise InputError("this path takes a websocket")
+
+    async def accept(self) -> None:
+        await self.socket.prepare(self._request)
+
+    async def read(self, take: Take) -> None:
+        async for kind, data, _ in self.socket:
+            if kind is WSMsgType.ERROR:
+                if getattr(data, "code", None) == WSCloseCode.MESSAGE_TOO_BIG:
+                    raise InputError(f"a frame was over the limit of {self._max_bytes} bytes")
+                raise ConnectionError
+            if data != b"" and not await take(data):
+                return
+
+    async def send(self, text: str) -> None:
+        await self.socket.send_str(text)
+
+    async def close(self, error: str | None) -> None:
+        if self.socket.prepared:
+            code = _CLOSE_CODES.get(error, WSCloseCode.POLICY_VIOLATION)
+            await close_with(self.socket, code, error or "")
+
+    def abort(self) -> None:
+        if self._request.transport:
+            self._request.transport.abort()
+
+
+class TcpTransport:
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._reader, self._writer = reader, writer
+
+    async def accept(self) -> None:
+        pass
+
+    async def read(self, take: Take) -> None:
+        while (data := await self._reader.read(_READ_BYTES)) and await take(data):
+            pass
+
+    async def send(self, text: str) -> None:
+        self._writer.write(text.encode())
+        await self._writer.drain()
+
+    async def close(self, error: str | None) -> None:
+        self._writer.close()
+
+    def abort(self) -> None:
+        self._writer.transport.abort()
