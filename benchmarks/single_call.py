@@ -20,8 +20,7 @@ import psutil
 
 from streamer import Tracker
 from streamer.audio.files import read_audio
-from streamer.bundle import shipped_folder
-from streamer.inference import open_network
+from streamer.inference import open_network, shipped_folder
 
 COMMAND = [sys.executable, "-m", "streamer", "--json", "--no-words"]
 MB = 1e6

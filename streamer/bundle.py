@@ -17,7 +17,7 @@ from streamer.errors import BundleError
 from streamer.features import prosody
 from streamer.features.speech_gate import SpeechGate
 from streamer.features.voice import VoiceExtractor
-from streamer.inference import Session, open_network
+from streamer.inference import Session, open_network, shipped_folder
 from streamer.speakers.embeddings import EncoderSpeakerModel
 from streamer.words.text_encoder import TextEncoder
 
@@ -79,12 +79,6 @@ class Bundle:
 
     def locate(self, file: File) -> Path:
         return _locate(self.folder, file)
-
-
-def shipped_folder() -> Path:
-    """Inside the package when installed from a wheel, beside it in a checkout."""
-    package = Path(__file__).parent
-    return package / "models" if (package / "models").is_dir() else package.parent / "models"
 
 
 def load_bundle(model: str | Path) -> Bundle:

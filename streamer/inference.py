@@ -1,5 +1,6 @@
-"""The one way that ONNX networks are opened."""
+"""Where the shipped ONNX networks are, and the one way that networks are opened."""
 
+from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
@@ -12,6 +13,12 @@ Session: TypeAlias = InferenceSession
 
 # Some builds report usage to their maker unless told not to.
 onnxruntime.disable_telemetry_events()
+
+
+def shipped_folder() -> Path:
+    """Inside the package when installed from a wheel, beside it in a checkout."""
+    package = Path(__file__).parent
+    return package / "models" if (package / "models").is_dir() else package.parent / "models"
 
 
 def open_network(model: bytes | str, threads: int = 1) -> Session:

@@ -7,8 +7,9 @@ import pytest
 from support import EXAMPLE, ROOT, hear, json_lines, of_type, turns
 
 from streamer import Tracker
-from streamer.bundle import load_bundle, shipped_folder
+from streamer.bundle import load_bundle
 from streamer.errors import BundleError
+from streamer.inference import shipped_folder
 
 
 @pytest.fixture

@@ -1,15 +1,20 @@
-"""Voice activity: the chance of speech in each frame, for one call or many in a batch."""
+"""Voice activity detection (VAD): each frame's probability of speech, for many calls at once.
+
+The networks hold Silero VAD's weights; `erc-stream train vad` makes their files.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from streamer.audio import silero
-from streamer.inference import Floats, Session, open_network
+from streamer.audio.frames import FRAME_S
+from streamer.inference import Floats, Session, open_network, shipped_folder
 
+STATE_SIZE = 128  # of the network's LSTM
 # Larger batches are no faster, and their work space would leave the cache.
 _MAX_BATCH_FRAMES = 256
 # Silero misses quiet speech, so it hears each channel with its loudest recent frame at one power.
@@ -23,27 +28,37 @@ _MIXED_DECAY = 0.94  # 8 dB a second: the next to speak may be much quieter
 class Activity(NamedTuple):
     """Both are (frames, channels)."""
 
-    chance: Floats
+    probability: Floats
     power: Floats
 
 
 class VadState:
-    """What the detector remembers of one call's channels."""
+    """The VAD's recurrent state and gain control for one call's channels."""
 
     def __init__(self, rate: int, channels: int, mixed: bool = False) -> None:
         self.decay = np.full(channels, _MIXED_DECAY if mixed else _LEVEL_DECAY, np.float32)
         self.network = load_network(rate)
-        self.context = np.zeros((channels, silero.context_size(rate)), np.float32)
-        self.memory = np.zeros((2, channels, silero.STATE_SIZE), np.float32)
+        self.context = np.zeros((channels, context_size(rate)), np.float32)
+        self.memory = np.zeros((2, channels, STATE_SIZE), np.float32)
         self.level = np.zeros(channels, np.float32)
 
 
 Job = tuple[VadState, Floats]
 
 
+def context_size(rate: int) -> int:
+    """Samples of the previous frame that the network takes ahead of each frame."""
+    return round(rate * FRAME_S) // 8
+
+
+def network_path(models: Path, rate: int) -> Path:
+    return models / "vad" / f"{rate}.onnx"
+
+
 @cache
 def load_network(rate: int) -> Session:
-    return open_network(silero.build_graph(rate))
+    """The shipped network for 8000 or 16000 Hz."""
+    return open_network(str(network_path(shipped_folder(), rate)))
 
 
 def detect(jobs: Sequence[Job]) -> list[Activity]:
@@ -86,12 +101,12 @@ def _run(jobs: list[Job]) -> list[Activity]:
 
     memory = np.concatenate([state.memory for state in states], axis=1)
     feed = {"audio": rows, "order": order, "h": memory[:1], "c": memory[1:]}
-    chance, *outputs = states[0].network.run(None, feed)
+    probability, *outputs = states[0].network.run(None, feed)
     memory, context = np.concatenate(outputs), tails[-1].copy()
     channels = len(states[0].level)
     found = []
     for position, state in enumerate(states):
         own = slice(position * channels, (position + 1) * channels)
         state.memory, state.context, state.level = memory[:, own], context[own], level[own]
-        found.append(Activity(chance[:, own], power[:, own]))
+        found.append(Activity(probability[:, own], power[:, own]))
     return found

@@ -10,11 +10,19 @@ from streamer import bundle
 from streamer.cli import options
 from streamer.cli.display import print_figures
 from streamer.errors import StreamerError
+from streamer.inference import shipped_folder
 from streamer.training.corpora import read_labelled
 from streamer.training.labelled import LabelledTurn
-from streamer.training.recipe import AnyRecipe, SpeakerRecipe, Variant, WordsRecipe, read_recipe
+from streamer.training.recipe import (
+    AnyRecipe,
+    SpeakerRecipe,
+    VadRecipe,
+    Variant,
+    WordsRecipe,
+    read_recipe,
+)
 
-_RECIPES = (*bundle.SHIPPED, "speakers", "words")
+_RECIPES = (*bundle.SHIPPED, "speakers", "words", "vad")
 
 
 @click.command()
@@ -56,15 +64,13 @@ def command(
 ) -> None:
     """Adapt --model to your own calls: SOURCE is a CSV of labelled turns, or a corpus's folder.
 
-    Or make a model from nothing: SOURCE is a TOML recipe, or default, open, speakers or words.
+    Or make a model from nothing: SOURCE is a TOML recipe, or default, open, speakers, words or vad.
     Run the same command again to go on after a stop.
     """
     try:
         if source in _RECIPES or source.lower().endswith(".toml"):
             _check_recipe_options(data)
-            path = (
-                bundle.shipped_folder() / f"{source}.toml" if source in _RECIPES else Path(source)
-            )
+            path = shipped_folder() / f"{source}.toml" if source in _RECIPES else Path(source)
             click.echo(
                 f"Wrote {_follow(read_recipe(path, changes), data or Path(), own['cache'], out)}"
             )
@@ -100,6 +106,10 @@ def _check_recipe_options(data: Path | None) -> None:
 
 
 def _follow(recipe: AnyRecipe, data: Path, cache: Path, out: Path) -> str:
+    if isinstance(recipe, VadRecipe):
+        from streamer.training.vad import convert_vad
+
+        return str(convert_vad(recipe, data, out))
     if isinstance(recipe, SpeakerRecipe):
         from streamer.training.speakers import train_speakers
 

@@ -13,6 +13,7 @@ from torch import nn
 from streamer import bundle
 from streamer.dialogue.decoder import DecoderSettings
 from streamer.errors import BundleError
+from streamer.inference import shipped_folder
 from streamer.training.dialogue_rnn import Review
 from streamer.training.export import export_cell, export_network
 from streamer.training.network import Cell, LiveStep
@@ -48,7 +49,7 @@ def write_bundle(out: Path, draft: Draft) -> None:
         axes = {name: {1: "turns"} for name in example}
         export_network(draft.review, out / _REVIEW, example, ["logits"], axes)
     # Shipped bundles share their encoders. Any other keeps its own, so upgrades cannot break it.
-    shipped = out.resolve() in [(bundle.shipped_folder() / n).resolve() for n in bundle.SHIPPED]
+    shipped = out.resolve() in [(shipped_folder() / n).resolve() for n in bundle.SHIPPED]
     home = out.parent if shipped else out
     description = bundle.Description(
         format=bundle.FORMAT,

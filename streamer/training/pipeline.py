@@ -10,6 +10,7 @@ from streamer import bundle
 from streamer.dialogue.decoder import DecoderSettings
 from streamer.errors import InputError
 from streamer.features import prosody
+from streamer.inference import shipped_folder
 from streamer.training import progress
 from streamer.training.backgrounds import load_sounds, make_channels
 from streamer.training.bundling import Draft, write_bundle
@@ -54,7 +55,7 @@ class Training:
         step, decoder = self._fit(studio, train, dev)
         recipe, words = self.recipe, None
         if recipe.tones:
-            words = bundle.shipped_folder() / bundle.WORDS_FILE
+            words = shipped_folder() / bundle.WORDS_FILE
             teach_words(step, words, list(recipe.labels), recipe.tones)
         draft = Draft(recipe.name, recipe.labels, studio.prosody, decoder, encoder, words, step)
         write_bundle(out, draft)
@@ -80,7 +81,7 @@ class Training:
     def _make_encoder(self, train: list[Clip]) -> Path:
         recipe, data = self.recipe.encoder, self.recipe.data
         if recipe.reuse:
-            return bundle.shipped_folder() / bundle.ENCODER_FILE
+            return shipped_folder() / bundle.ENCODER_FILE
         labels, clips = list(self.recipe.labels), [(c.identity, c.emotion, c.votes) for c in train]
         name = progress.digest(recipe, labels, self.recipe.seed, data.noise, data.rooms, clips)
         path = self.cache / f"encoder-{name}.onnx"

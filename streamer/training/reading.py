@@ -10,10 +10,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from streamer import bundle
 from streamer.dialogue.cell import LONG_PAUSE_S
 from streamer.errors import InputError
-from streamer.inference import open_network
+from streamer.inference import open_network, shipped_folder
 from streamer.training import progress
 from streamer.training.network import Cell, Dialogues, LiveStep
 from streamer.training.projection import linear
@@ -72,7 +71,7 @@ def teach_words(
 def _read_held_out(reader: TextEncoder, meanings: Tensor) -> Dialogues:
     """The dialogues that the text encoder has not met, so that its errors are those of new text."""
     rows = []
-    for call in read_dialogues(bundle.shipped_folder() / "dialogues", held_out=True):
+    for call in read_dialogues(shipped_folder() / "dialogues", held_out=True):
         logits = np.array([reader.encode(each.text)[: len(TONES)] for each in call])
         agent = torch.tensor([each.speaker == "agent" for each in call])
         targets = torch.from_numpy(np.array([each.tones for each in call])) @ meanings

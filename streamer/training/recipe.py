@@ -129,6 +129,14 @@ class WordsRecipe(_Section, frozen=True, tag_field="makes", tag="words"):
     seed: Seed = 0
 
 
+class VadRecipe(_Section, frozen=True, tag_field="makes", tag="vad"):
+    wheel: str  # of `silero-vad`, in the data's folder
+    sha256: str  # of the model inside it
+    # The network hears a frequency as so many times lower than it is.
+    frequency_scale: Annotated[float, Meta(ge=1, le=4)] = 1.0
+    forget_bias: Annotated[float, Meta(ge=-100, le=0)] = 0.0  # on the LSTM's gate, in quiet frames
+
+
 class Recipe(_Section, frozen=True, tag_field="makes", tag="bundle"):
     name: str
     # Each label and its polarity. The first is the one that ordinary speech has.
@@ -145,7 +153,7 @@ class Recipe(_Section, frozen=True, tag_field="makes", tag="bundle"):
     tones: dict[str, dict[str, Positive]] = {}
 
 
-AnyRecipe = Recipe | SpeakerRecipe | WordsRecipe
+AnyRecipe = Recipe | SpeakerRecipe | WordsRecipe | VadRecipe
 
 
 def read_recipe(path: Path, changes: Sequence[str] = ()) -> AnyRecipe:

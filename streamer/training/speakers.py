@@ -20,7 +20,7 @@ from torch.nn import functional
 from streamer import bundle
 from streamer.errors import InputError
 from streamer.features.voice import STEP
-from streamer.inference import Session
+from streamer.inference import Session, shipped_folder
 from streamer.speakers.embeddings import split_encoder
 from streamer.training import progress
 from streamer.training.backgrounds import load_sounds, make_channels
@@ -93,13 +93,13 @@ def train_speakers(recipe: SpeakerRecipe, data: Path, folder: Path, out: Path) -
 @cache
 def _equipment(noise: tuple[Path, ...], rooms: tuple[Path, ...]) -> tuple[Session, Channels]:
     torch.set_num_threads(1)
-    lower = split_encoder(bundle.shipped_folder() / bundle.ENCODER_FILE)[0]
+    lower = split_encoder(shipped_folder() / bundle.ENCODER_FILE)[0]
     return lower, make_channels(load_sounds(list(noise)), load_sounds(list(rooms)))
 
 
 def _hear(recipe: SpeakerRecipe, data: Path, folder: Path, clips: list[Clip]) -> Path:
     """Save one speaker's frames: for each speed, a list of (time, width)."""
-    encoder = (bundle.shipped_folder() / bundle.ENCODER_FILE).stat().st_size
+    encoder = (shipped_folder() / bundle.ENCODER_FILE).stat().st_size
     settings = recipe.seed, recipe.data, recipe.hearings, recipe.raised, recipe.through_a_channel
     name = progress.digest(encoder, settings, [clip.identity for clip in clips])
     if (path := folder / f"voice-{name}.pt").exists():

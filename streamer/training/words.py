@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from streamer import bundle
+from streamer.inference import shipped_folder
 from streamer.training import progress
 from streamer.training.manifest import read_manifest
 from streamer.training.recipe import WordsRecipe
@@ -18,7 +19,7 @@ _JOINED = 0.15  # and that get a neutral neighbour, since a turn may hold severa
 
 
 def train_words(recipe: WordsRecipe, data: Path, cache: Path, out: Path) -> Path:
-    dialogues = read_dialogues(bundle.shipped_folder() / "dialogues", held_out=False)
+    dialogues = read_dialogues(shipped_folder() / "dialogues", held_out=False)
     written = [each for dialogue in dialogues for each in dialogue]
     written += [
         sentence(text.capitalize() if text.isupper() else text, ["neutral"])

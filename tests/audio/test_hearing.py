@@ -1,36 +1,88 @@
-"""The detector, the segmenter and the raw encodings."""
+"""The VAD, the segmenter and the raw encodings."""
 
 import io
+import zipfile
 
 import numpy as np
 import pytest
 import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
+from numpy.lib.stride_tricks import sliding_window_view
+from support import ROOT, run, unavailable
 
-from streamer.audio import segmenter, silero
+from streamer.audio import segmenter
 from streamer.audio.encodings import ENCODINGS
-from streamer.audio.frames import Framer
+from streamer.audio.frames import Framer, to_float
 from streamer.audio.segmenter import Closed, Opened, Segmenter
-from streamer.audio.vad import VadState, detect
-from streamer.inference import open_network
+from streamer.audio.vad import VadState, context_size, detect, load_network, network_path
+from streamer.errors import InputError
+from streamer.inference import open_network, shipped_folder
+from streamer.training.recipe import read_recipe
+from streamer.training.vad import build_graph, read_release
+
+VAD_RECIPE = read_recipe(shipped_folder() / "vad.toml")
 
 
-def test_our_graph_computes_what_silero_does(phone_call):
-    audio = np.pad(phone_call[:, 1] / np.float32(32768), (32, 0))
-    frames = np.lib.stride_tricks.sliding_window_view(audio, 288)[::256, None].copy()
-    stock, state, expected = open_network(silero.stock_model()), np.zeros((2, 1, 128), "f"), []
-    for frame in frames:
-        chance, state = stock.run(None, {"input": frame, "state": state, "sr": np.array(8000)})
-        expected.append(chance[0])
-    blank = np.zeros((1, 1, 128), "f")
-    ours = open_network(silero.build_graph(8000, lowering=1, leak=0))
-    chances = ours.run(
-        None,
-        {"audio": frames[:, 0], "order": np.arange(len(frames))[:, None], "h": blank, "c": blank},
-    )[0]
-    assert chances.min() < 0.1 < 0.9 < chances.max()
-    np.testing.assert_allclose(chances, expected, atol=1e-3)
+@pytest.fixture(scope="module")
+def silero_wheel():
+    if not (wheel := ROOT / ".cache" / VAD_RECIPE.wheel).is_file():
+        version = wheel.name.split("-")[1]
+        unavailable(f"run `pip download --no-deps --dest .cache silero-vad=={version}`")
+    return wheel
+
+
+def speech_probabilities(network, wave, rate):
+    """Of each frame of one channel, with no gain control."""
+    size, context = rate * 32 // 1000, context_size(rate)
+    frames = sliding_window_view(np.pad(wave, (context, 0)), size + context)[::size].copy()
+    blank, order = np.zeros((1, 1, 128), "f"), np.arange(len(frames))[:, None]
+    return network.run(None, {"audio": frames, "order": order, "h": blank, "c": blank})[0]
+
+
+def test_our_graph_computes_what_silero_does(silero_wheel, phone_call):
+    model, wave = read_release(silero_wheel, VAD_RECIPE.sha256).model, to_float(phone_call[:, 1])
+    stock, state, expected = open_network(model), np.zeros((2, 1, 128), "f"), []
+    for frame in sliding_window_view(np.pad(wave, (32, 0)), 288)[::256, None].copy():
+        probability, state = stock.run(None, {"input": frame, "state": state, "sr": np.array(8000)})
+        expected.append(probability[0])
+    ours = open_network(build_graph(model, 8000, frequency_scale=1, forget_bias=0))
+    probabilities = speech_probabilities(ours, wave, 8000)
+    assert probabilities.min() < 0.1 < 0.9 < probabilities.max()
+    np.testing.assert_allclose(probabilities, expected, atol=1e-3)
+
+
+def test_the_recipe_makes_the_shipped_files_without_torch(silero_wheel, speech, tmp_path):
+    (tmp_path / "torch.py").write_text("raise ModuleNotFoundError(name='torch')")
+    places = "--data", silero_wheel.parent, "--out", tmp_path
+    result = run("train", "vad", *places, cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    for rate, wave in ((8000, speech[::2]), (16_000, speech)):
+        remade = open_network(str(network_path(tmp_path, rate)))
+        np.testing.assert_allclose(
+            speech_probabilities(remade, wave, rate),
+            speech_probabilities(load_network(rate), wave, rate),
+            atol=1e-5,
+        )
+    remade, shipped = (models / "vad" / "LICENSE" for models in (tmp_path, shipped_folder()))
+    assert "Silero Team" in remade.read_text() == shipped.read_text()
+
+
+def test_any_other_wheel_is_refused_by_name(tmp_path):
+    wheel = tmp_path / VAD_RECIPE.wheel
+
+    def refusal():
+        with pytest.raises(InputError, match=wheel.name) as caught:
+            read_release(wheel, VAD_RECIPE.sha256)
+        return str(caught.value)
+
+    assert "is missing" in refusal()
+    wheel.write_text("not an archive")
+    assert "is damaged" in refusal()
+    with zipfile.ZipFile(wheel, "w") as archive:
+        archive.writestr("silero_vad/data/silero_vad.onnx", "other weights")
+        archive.writestr(wheel.name.replace("-py3-none-any.whl", ".dist-info/licenses/LICENSE"), "")
+    assert "sha256" in refusal()
 
 
 def test_calls_in_one_batch_do_not_touch_each_other(phone_call):
@@ -43,14 +95,15 @@ def test_calls_in_one_batch_do_not_touch_each_other(phone_call):
     ]
     for index, call in enumerate(calls):
         (alone,) = detect([(VadState(8000, call.shape[1]), call)])
-        together = np.concatenate([step[index].chance for step in steps])
-        np.testing.assert_allclose(together, alone.chance, atol=1e-4)
+        together = np.concatenate([step[index].probability for step in steps])
+        np.testing.assert_allclose(together, alone.probability, atol=1e-4)
 
 
-def segment(chances, powers=None):
+def segment(probabilities, powers=None):
     machine = Segmenter()
     marks = [
-        machine.step(*frame) for frame in zip(chances, powers or [1.0] * len(chances), strict=True)
+        machine.step(*frame)
+        for frame in zip(probabilities, powers or [1.0] * len(probabilities), strict=True)
     ]
     return [(frame, mark) for frame, mark in enumerate([*marks, machine.close()], 1) if mark]
 
@@ -78,10 +131,10 @@ def test_speech_with_no_dip_is_cut_at_its_quietest_and_none_is_lost():
 
 @given(st.lists(st.tuples(st.floats(0, 1), st.floats(0, 1), st.integers(1, 400)), max_size=30))
 def test_turns_are_ordered_bounded_and_prompt(runs):
-    chances = [chance for chance, _, length in runs for _ in range(length)]
+    probabilities = [probability for probability, _, length in runs for _ in range(length)]
     powers = [power for _, power, length in runs for _ in range(length)]
     last_end = 0
-    for frame, mark in segment(chances, powers):
+    for frame, mark in segment(probabilities, powers):
         if isinstance(mark, Closed):
             assert last_end <= mark.start < mark.end <= mark.start + segmenter.MAX_SPEECH
             assert 0 <= frame - mark.end <= segmenter.FORCED_CUT_REACH
