@@ -1,9 +1,9 @@
 FROM python:3.12-slim AS build
 WORKDIR /source
-COPY pyproject.toml README.md LICENSE ./
+COPY pyproject.toml requirements.lock README.md LICENSE ./
 COPY streamer streamer
 COPY models models
-RUN python -m venv /opt/erc && /opt/erc/bin/pip install --no-cache-dir .
+RUN python -m venv /opt/erc && /opt/erc/bin/pip install --no-cache-dir -c requirements.lock .
 
 FROM python:3.12-slim
 COPY --from=build /opt/erc /opt/erc

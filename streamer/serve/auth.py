@@ -19,7 +19,8 @@ def sign_token(secret: str, call: str, seconds: float) -> str:
     """A JWT with the right of `secret`, for one call and a short time."""
     import jwt
 
-    return jwt.encode({"call": call, "exp": int(time.time() + seconds)}, secret, "HS256")
+    claims = {"call": call, "exp": int(time.time() + seconds)}
+    return jwt.encode(claims, jwt.Key.from_secret(secret, "HS256"), "HS256")
 
 
 def check_access(request: web.Request, settings: Settings, right: Right, call: str | None) -> None:
@@ -58,7 +59,8 @@ def _grants(token: bytes, secret: str, call: str | None) -> bool:
     import jwt
 
     try:
-        claims = jwt.decode(token, secret, ["HS256"], options={"require": ["exp", "call"]})
+        key = jwt.Key.from_secret(secret, "HS256")
+        claims = jwt.decode(token, key, ["HS256"], options={"require": ["exp", "call"]})
     except jwt.PyJWTError:
         return False
     return (

@@ -9,7 +9,7 @@ import { historyView, pastCallView } from "./history-view.js";
 import { Wall, callLink } from "./wall.js";
 
 const WALL_TYPES = ["call_start", "turn", "alert", "call_end", "hindsight"]; // asking makes the server work it out
-const CALL_TYPES = [...WALL_TYPES, "partial", "summary", "gap", "error"];
+const CALL_TYPES = [...WALL_TYPES, "partial", "summary", "gap", "notice", "error"];
 const KEPT_TURNS = 5000;
 
 const byId = (id) => document.getElementById(id);
@@ -105,8 +105,8 @@ async function toggleMicrophone() {
 }
 
 /** Asked every time, so that an agent is never scored by oversight. Empty means cancelled. */
-function askForRoles() {
-  const dialog = byId("roles");
+function askForRoles(channels) {
+  const dialog = byId(channels === 1 ? "roles-mono" : "roles");
   dialog.returnValue = "";
   dialog.showModal();
   return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue)));
@@ -117,7 +117,7 @@ async function sendFiles(files) {
     try {
       const audio = await decodeRecording(file);
       if (audio.numberOfChannels > 2) throw new Error(`${file.name} has over two channels; use “erc-stream send”.`);
-      const roles = audio.numberOfChannels === 2 ? await askForRoles() : "none";
+      const roles = await askForRoles(audio.numberOfChannels);
       if (roles) await (await startCall(() => sendRecording(file.name, audio, roles))).done;
     } catch (error) {
       complain(error);
