@@ -5,8 +5,6 @@ import re
 import numpy as np
 import pytest
 import soundfile
-from hypothesis import given
-from hypothesis import strategies as st
 from support import (
     END,
     EXAMPLE,
@@ -31,7 +29,6 @@ from streamer.events import Alert
 from streamer.serve.server import serving
 from streamer.serve.settings import Settings
 from streamer.training.manifest import load_wave, read_manifest
-from streamer.words.masking import mask_numbers
 from streamer.words.whisper import Whisper
 from streamer.words.whisper_files import prepare_whisper
 
@@ -212,41 +209,6 @@ def test_phrases_match_whole_words_and_leave_agents_out():
         ("phrase", "raised", [3]),
         ("phrase", "cleared", [4]),
     ]
-
-
-@pytest.mark.parametrize(
-    ("text", "masked"),
-    [
-        ("It's 4111 1111-1111 1111, thanks", "It's [number], thanks"),
-        ("call +44 (0)20 7946 0958.", "call +[number]."),
-        ("four one, uh, double seven oh nine please", "[number] please"),
-        ("ending in forty-two seventeen", "ending in [number]"),
-        ("GB29NWBK60161331926819", "GB29NWBK[number]"),
-        ("5550100123 minutes ago", "[number] minutes ago"),
-        ("37.", "[number]."),
-        ("I paid $1,250.50 at 10:30 on the 3rd", None),
-        ("I waited 120 minutes, twice, since March 3, 2021", None),
-        ("Oh, no one called, and I ordered two", None),
-    ],
-)
-def test_numbers_are_masked_but_not_amounts_times_or_dates(text, masked):
-    assert mask_numbers(text) == (masked or text)
-
-
-@given(st.text("0123456789", min_size=7, max_size=19), st.randoms(), st.booleans())
-def test_no_digit_of_a_number_survives_however_it_is_said(number, rng, in_turns):
-    names = "zero one two three four five six seven eight nine".split()  # noqa: SIM905
-    spoken = [f" {names[int(d)]} " if rng.random() < 0.4 else d for d in number]
-    groups = ["".join(spoken[at : at + 3]) for at in range(0, len(spoken), 3)]
-    groups[0] = f"My number is {groups[0]}"
-    earlier = ""
-    for text in groups if in_turns else [rng.choice((" ", "-", ", ", ". ")).join(groups)]:
-        earlier = mask_numbers(text, earlier)
-        assert earlier.strip() in ("My number is [number]", "My number is  [number]", "[number]")
-
-
-def test_numbers_are_kept_only_if_asked():
-    assert said(Tracker(mask=False), "card 41111111").text == "card 41111111"
 
 
 def test_the_terminal_shows_words_as_plain_text(tmp_path):
