@@ -117,6 +117,9 @@ def test_a_secret_is_followed_over_turns_and_parties(marked):
         "my card is good until <May 2031>",
         "I was born on the <ninth of June nineteen seventy one>",
         "Date of birth? | the <ninth> | of <June> | <1971>",
+        "my card is good until <eleven thirty one>",
+        "My date of birth is the <ninth> of the <sixth, seventy one>",
+        "It's <June 9, 1970> time",
         "Her birthday is <June 9>",
         "<June 9, 2016> is his date of birth",
         "Please confirm your details | <9 June 1971>",
@@ -134,7 +137,8 @@ def test_a_secret_is_followed_over_turns_and_parties(marked):
         "my passphrase is <the quick grey heron>",
         "I changed my password to <Heron2031>",
         "<heron> is my password",
-        "My password is | <heron> | <forty two>",
+        "My password is | <heron> | Okay | <blue sky>",
+        "My pass word is <heron> | Understood",
         "What is your password? | <heron> | So that is <heron>, thanks",
         "My password is <capital H e r o n four two>",
         "Mein Passwort lautet <Graureiher>",
@@ -160,6 +164,7 @@ ORDINARY = [
     "Please send me a new one, and the dos and don'ts too",
     "Tengo una pregunta, un momento",
     "Ich habe ein Problem und warte seit drei Tagen",
+    "Wir freuen uns, um Ihnen zu helfen",
     "Eu tenho um problema com um dos produtos",
     "J'ai un souci avec une facture de vingt et un euros",
     "My password is not working",
@@ -172,6 +177,10 @@ ORDINARY = [
 def test_ordinary_talk_stays_readable_even_just_after_a_secret(text):
     assert mask_numbers(text) == text
     assert mask_call(f"My PIN is 9034 | {text}") == f"My PIN is {MASK} | {text}"
+
+
+def test_a_lone_surrogate_is_only_punctuation():
+    check("<five \ud800 five one>")
 
 
 def test_an_amount_that_was_asked_for_is_no_secret():
@@ -271,7 +280,7 @@ def test_any_text_is_only_ever_cut_and_keeps_no_long_number(call, spaced):
         ("sip:15550100123@example.com", "sip:[email]"),
         ("first.last%40example.com", "[email]"),
         ("tier 2, campaign 10452", None),
-        ("billing-one", None),
+        ("accounts-2", None),
     ],
 )
 def test_metadata_loses_long_numbers_and_addresses(value, masked):

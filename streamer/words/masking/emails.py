@@ -18,7 +18,7 @@ _SPOKEN_DOMAIN = re.compile(
     rf"{_AT}(?:(?:{_LABEL} ){{0,12}}?{_LABEL}(?:(?:\.|{_DOT}){_LABEL}){{0,3}}(?:\.|{_DOT})"
     rf"(?:{_ENDINGS})|{_LABEL}(?:\.| dot )[a-z]{{2,63}}|{_PROVIDERS})\b"
     # A transcriber may drop the "at".
-    rf"|(?<![\w.])(?P<joined>[\w.]{{1,64}}?)?(?:{_PROVIDERS})\.?com\b",
+    rf"|(?<![\w.])(?P<joined>[\w.]{{1,64}}?)?(?:{_PROVIDERS}|mail)\.?com\b",
     re.IGNORECASE,
 )
 _CERTAIN_DOMAIN = re.compile(rf"{_DOT}|gmail|hotmail|(?:{_PROVIDERS})\.", re.IGNORECASE)

@@ -194,7 +194,9 @@ def mask_value(value: str) -> str:
     spans = [
         (core.start - core.before.endswith("+"), core.end)
         for run in find_runs(value, tokens)
-        if (core := run.core()) and (_LONG_VALUE.search(core.figures) or _cue_before(tokens, core))
+        if (core := run.core())
+        and core.digits > _CLEAR_DIGITS
+        and (_LONG_VALUE.search(core.figures) or _cue_before(tokens, core))
     ]
     return _replace(value, spans, MASK)
 

@@ -13,8 +13,8 @@ from streamer.words.masking.vocabulary import (
 )
 
 _LOOKS_LIKE_PASSWORD = re.compile(r"[^\W\d_]{3}[\W_]{0,3}\d|\d[^\W\d_]+\d|\w[#$%&*@!^_+=]\w")
-# Chunks between spaces, but "password:secret" is two.
-_CHUNK = re.compile(rf"(?:{'|'.join(PASSWORD_CUES)})[:=]|\S+", re.IGNORECASE)
+# Chunks between spaces, but "password:secret" is two, and "pass word" is one.
+_CHUNK = re.compile(rf"(?:{'|'.join(PASSWORD_CUES)})[:=]|pass word\S*|\S+", re.IGNORECASE)
 _CUE_REACH = 5  # words from "password" to "is", as in "password for my account is"
 _ANSWER_TURNS, _ANSWER_WORDS = 3, 4
 _MOST_WORDS = 40  # of a password that is spelt out
@@ -52,7 +52,8 @@ class PasswordFinder:
     """Finds the passwords in one conversation's turns, which it must see in order."""
 
     def __init__(self) -> None:
-        self._asker: str | None = None
+        self._asker: str | None = None  # whose turns are not the answer
+        self._owner: str | None = None  # who alone may add to a password, once it has begun
         self._answer_turns = 0  # in which the password may still come, with no words around it
         self._known: set[str] = set()  # its words, in case they are read back
 
@@ -70,17 +71,22 @@ class PasswordFinder:
             for at, word in enumerate(turn.words)
             if word in self._known or (_LOOKS_LIKE_PASSWORD.search(word) and "/" not in word)
         }
-        if self._answer_turns and speaker != self._asker and not cues:
+        may_answer = speaker != self._asker and self._owner in (None, speaker)
+        if self._answer_turns and may_answer and not cues:
             self._answer_turns -= 1
-            hidden.update(turn.answer())
+            if answer := turn.answer():
+                hidden.update(answer)
+                self._expect(1, owner=speaker)
         for cue in cues:
             hidden.update(turn.stated_before(cue))
             if (start := turn.start_after(cue)) is not None:
                 hidden.update(stated := turn.stated(start))
-                if start == len(turn.words) or stated:  # it, or more of it, may follow a pause
-                    self._asker, self._answer_turns = None, 1 if stated else _ANSWER_TURNS
+                if stated:  # more of it may follow a pause
+                    self._expect(1, owner=speaker)
+                elif start == len(turn.words):
+                    self._expect(_ANSWER_TURNS)
             if not hidden and start != len(turn.words) and turn.is_request(cue):
-                self._asker, self._answer_turns = speaker, _ANSWER_TURNS
+                self._expect(_ANSWER_TURNS, asker=speaker)
         if hidden:
             words = {turn.words[at] for at in hidden if len(turn.words[at]) > 2}
             self._known = words - STOP_WORDS - PASSWORD_CUES
@@ -90,9 +96,15 @@ class PasswordFinder:
             for at in hidden
         ]
 
+    def _expect(self, turns: int, asker: str | None = None, owner: str | None = None) -> None:
+        self._answer_turns, self._asker, self._owner = turns, asker, owner
+
 
 def is_password_cue(word: str) -> bool:
-    return word.rstrip("=").removesuffix("'s").removeprefix("palavra-") in PASSWORD_CUES
+    return (
+        word.replace(" ", "").rstrip("=").removesuffix("'s").removeprefix("palavra-")
+        in PASSWORD_CUES
+    )
 
 
 class _Turn:
@@ -122,7 +134,8 @@ class _Turn:
             if following[0] not in _BEFORE_COPULA:
                 break
         # With no verb, or a misheard one: "password tulip", "password in tulip 77".
-        if following[0] not in STOP_WORDS and (len(following) == 1 or following[1].isdecimal()):
+        is_short = len(following) <= 2 and STOP_WORDS.isdisjoint(following)
+        if is_short or (following[0] not in STOP_WORDS and following[1].isdecimal()):
             return cue + 1
         return cue + 2 if following[0] in ("in", "as") and following[-1].isdecimal() else None
 

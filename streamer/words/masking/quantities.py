@@ -50,7 +50,7 @@ _AMOUNT_BEFORE = re.compile(
 )
 _SINCE_BEFORE = re.compile(r"\b(?:since|desde|seit|depuis)(?: the)? $")
 _WHEN_BEFORE = re.compile(r"\b(?:in|on|from|of|for|around|before|after|by|dated|en|im|am|em) $")
-_AT_BEFORE = re.compile(r"\b(?:at|by|since|until|till|around|before|after|las|às|à) $")
+_AT_BEFORE = re.compile(r"\b(?:at|by|since|around|before|after|las|às|à) $")
 _SIGN_AFTER = re.compile(rf" ?(?:[%°]|[{CURRENCY_SIGNS}](?!\d))")
 _MERIDIEM_AFTER = re.compile(r" ?[ap]\.? ?m\b(?! i\b)")
 _WORDS_AFTER = re.compile(r"[ -]?(?:(?:more|extra|whole|full|other) )?([^\W\d]+(?:'\w+)?)")
@@ -73,12 +73,11 @@ def follows_talk_of_money(run: Run) -> bool:
 
 
 def may_be_date(run: Run) -> bool:
-    """Whether it has a month or a year, and nothing that a date could not have."""
+    """Whether it could be a date or a part of one."""
     if _SINCE_BEFORE.search(run.before) or _CURRENCY_BEFORE.search(run.before):
         return False
-    return run.has(Kind.MONTH) or bool(
-        _A_YEAR.fullmatch(run.figures) or _NUMERIC_DATE.fullmatch(run.figures)
-    )
+    forms = _A_YEAR, _NUMERIC_DATE, _ORDINAL
+    return run.has(Kind.MONTH) or any(form.fullmatch(run.figures) for form in forms)
 
 
 def _weigh_date(run: Run) -> Evidence:

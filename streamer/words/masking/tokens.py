@@ -33,7 +33,10 @@ _HOMOPHONES = word_set("won to too free tree for fore fix sicks ate nero")
 _INTERJECTIONS = word_set("oh o um once")
 _AMBIGUOUS = word_set("one un una une uma ein dos meia mil elf null nil neuf seize sept cent cents")
 # text2num reads these as numbers too, but nobody reads a secret out in them.
-_NOT_NUMERALS = re.compile(r"(?:one|hundred|thousand|mile|mil|dose|uno|una|um|o)s|non|.*llion.*")
+_NOT_NUMERALS = re.compile(
+    r"(?:one|ten|first|hundred|thousand|mile?|dose|un[aeo]?|uma?|os?)s|non|quart|quint|sext"
+    r"|.*(?:llion|lliard|llones|lhões).*"
+)
 _AFTER_THE_VERB_MAY = word_set("i we you be have not take need apply")
 
 _FIGURES = r"\d²³¹⁰⁴-⁹₀-₉①-⒛⓪❶-➓〇零一二三四五六七八九"
@@ -86,7 +89,8 @@ def tokenise(text: str) -> list[Token]:
 
 def to_figures(text: str, language: str) -> str:
     """Write every number word of one language in figures, however small the number."""
-    return alpha2digit(text, language, threshold=0)
+    # It refuses a lone surrogate, which JSON can carry.
+    return alpha2digit(text.encode(errors="replace").decode(), language, threshold=0)
 
 
 def _tag_words(tokens: list[Token]) -> None:
@@ -120,6 +124,10 @@ def _tag_dates(tokens: list[Token]) -> None:
     for tens, ordinal in pairwise(tokens):
         if ordinal.kind is Kind.DATE_WORD and ordinal.gap == "-" and tens.kind is Kind.NUMERAL:
             ordinal.kind, ordinal.languages = Kind.NUMERAL, tens.languages  # "twenty-fifth"
+    for day, of, the, month in zip(tokens, tokens[1:], tokens[2:], tokens[3:], strict=False):
+        if day.kind is month.kind is Kind.DATE_WORD and (of.word, the.word) == ("of", "the"):
+            for ordinal in day, month:  # "the ninth of the sixth"
+                ordinal.kind, ordinal.languages = Kind.NUMERAL, frozenset({"en"})
     words = [token for token in tokens if token.word not in DATE_LINKS]
     for at, month in enumerate(words):
         if month.word not in MONTHS:

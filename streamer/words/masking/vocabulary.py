@@ -75,7 +75,7 @@ UNITS = MONEY | word_set("""
     percent grand each apiece
     k million billion second seconds sec secs minute minutes min mins hour hours hr hrs h
     day days night nights week weeks month months year years yr yrs business working o'clock pm
-    time times attempts tries people mile miles km kg lb lbs cm inch inches feet degrees star stars
+    times attempts tries people mile miles km kg lb lbs cm inch inches feet degrees star stars
     kb mb gb tb gig gigs mbps points
     segundos minutos hora horas día días dias semanas meses años veces
     sekunden minuten stunden tage tagen wochen monate monaten jahre jahren mal uhr prozent

@@ -1,0 +1,67 @@
+"""The share of ordinary turns that masking changes.
+
+    python benchmarks/masked_turns.py DATA [--show]
+
+`--show` prints each changed turn, as it was and as masked.
+"""
+
+import argparse
+import csv
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from streamer.words.masking import Masker
+
+Row = dict[str, str]  # call, speaker and text
+DIALOGUES = Path(__file__).parent.parent / "models" / "dialogues"
+# The other five were read while the rules were written.
+HELD_OUT = "calls-contrasts", "calls-services", "chats-escalations", "chats-orders", "chats-shops"
+
+
+def json_lines(path: Path) -> Iterator[Row]:
+    with path.open(encoding="utf-8") as file:
+        yield from map(json.loads, file)
+
+
+def dialogues() -> Iterator[Row]:
+    for name in HELD_OUT:
+        with (DIALOGUES / f"{name}.tsv").open(encoding="utf-8") as file:
+            yield from csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE)
+
+
+def maia(path: Path) -> Iterator[Row]:
+    """Both sides in the customer's language."""
+    for chat in json.loads(path.read_bytes()):
+        for turn in chat["turns"]:
+            sentences = turn["text_src" if turn["floor"] == "inbound" else "text_mt"]
+            text = re.sub("#[A-Z_]+#", "Name", " ".join(sentences))  # the corpus's own redactions
+            yield {"call": chat["id"], "speaker": turn["floor"], "text": text}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--show", action="store_true")
+    args = parser.parse_args()
+    folder = args.data / "text"
+    sets = {
+        "public posts": json_lines(folder / "support" / "public-posts.jsonl"),
+        "written dialogues": dialogues(),
+        "service dialogues": json_lines(folder / "satisfaction" / "sgd.jsonl"),
+        "German chats": maia(folder / "maia" / "de_client_02_a.json"),
+        "Portuguese chats": maia(folder / "maia" / "pt_pt_client_03_a.json"),
+    }
+    for name, rows in sets.items():
+        maskers: defaultdict[str, Masker] = defaultdict(Masker)
+        pairs = [(r["text"], maskers[r["call"]].mask(r["speaker"], r["text"])) for r in rows]
+        changed = [pair for pair in pairs if pair[0] != pair[1]]
+        for pair in changed if args.show else ():
+            print(name, *pair, sep="\t")
+        print(f"{name}: {len(changed)} of {len(pairs)} turns, {len(changed) / len(pairs):.1%}")
+
+
+if __name__ == "__main__":
+    main()
