@@ -135,6 +135,7 @@ def test_a_secret_is_followed_over_turns_and_parties(marked):
         "the password for my account is <grey heron>, can you check",
         "My password is <correct heron paper staple>",
         "my passphrase is <the quick grey heron>",
+        "my password is <I love herons>",
         "I changed my password to <Heron2031>",
         "<heron> is my password",
         "My password is | <heron> | Okay | <blue sky>",

@@ -171,6 +171,8 @@ class _Turn:
         if first in _REMARKS and (not second or second in STOP_WORDS or second in _REMARKS):
             return range(0)
         is_spelt = _is_spelling(first) and _is_spelling(second)
+        if first == "i" and words[start - 1 : start] == ["is"]:  # "I love you", not "I forget"
+            return range(0) if second in _REMARKS or second in STOP_WORDS else range(start, end)
         if first in _ARTICLES and not is_spelt:  # "the same one", but "the quick brown fox"
             rest = words[start + 1 : end]
             if not rest or any(word in _REMARKS or word in STOP_WORDS for word in rest):
