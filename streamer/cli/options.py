@@ -49,7 +49,7 @@ def words(*, default: bool) -> Decorator:
     return group(
         setting("words", "Transcribe each turn, and score its words too.", default=default),
         setting("whisper", f"{', '.join(REVISIONS)}, or a folder.", default="base", metavar="NAME"),
-        setting("keep_numbers", "Do not mask card, account and phone numbers.", is_flag=True),
+        setting("keep_numbers", "Do not mask numbers, addresses or passwords.", is_flag=True),
     )
 
 
@@ -129,7 +129,7 @@ config = click.option(
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON lines and nothing else.")
 model = setting("model", "default, open, or a bundle's folder.", default="default", metavar="NAME")
 roles = setting(
-    "roles", "Customer, agent or none: by channel, or on one channel in order of first speech.",
+    "roles", "Customer, agent or none: by channel; for a mixed recording, in speaking order.",
     default="", callback=_check_roles,
     metavar="customer,agent",
 )  # fmt: skip

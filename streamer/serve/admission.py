@@ -105,6 +105,8 @@ class Admission:
         given, metadata = {key.lower(): value for key, value in attributes.items()}, {}
         for key in self.settings.metadata:
             if isinstance(value := given.get(key.lower()), str | int) and value != "":
-                text = str(value)[:_MAX_VALUE]
-                metadata[key] = text if key.lower() in _IDENTIFIERS else mask_value(text)
+                # Masked before the last cut, which could leave a number too short to be known.
+                text = str(value)[: 10 * _MAX_VALUE]
+                text = text if key.lower() in _IDENTIFIERS else mask_value(text)
+                metadata[key] = text[:_MAX_VALUE]
         return metadata
