@@ -3,6 +3,7 @@
     python benchmarks/cluster.py RECORDING [--calls 150]
 
 This process plays a node: it publishes the recording's events as many calls, at their usual rate.
+It sends a summary after each turn, as a node does while a subscriber asks for them.
 """
 
 import argparse
@@ -20,7 +21,7 @@ from msgspec.structs import replace
 from streamer import Event, Tracker
 from streamer.audio.files import read_audio
 from streamer.events import SummarySoFar
-from streamer.serve.outlets.cluster import clustering
+from streamer.serve.outlets.cluster import Cluster
 from streamer.serve.outlets.hub import Hub
 from streamer.serve.settings import Settings
 
@@ -39,7 +40,7 @@ def record(path: Path) -> tuple[list[Event], float]:
 
 async def publish(url: str, events: list[Event], calls: int, each_s: float) -> None:
     hub = Hub()
-    async with clustering(hub, Settings(mqtt=url, cluster="benchmark")):
+    async with Cluster(hub, Settings(mqtt=url, cluster="benchmark")).joined():
         due = time.monotonic()
         for event in events:
             for number in range(calls):

@@ -1,4 +1,4 @@
-"""`erc-stream history`."""
+"""`erc-stream history`: list, export or delete stored calls."""
 
 import sys
 from datetime import datetime
@@ -33,7 +33,7 @@ def command(store: Path, call: str | None, form: str | None, delete: str | None)
             raise HistoryError(f"{store}: there is no call {delete!r}")
         click.echo(f"Deleted {count} call(s)")
         return
-    found = [each for each in reversed(history.calls()) if call in (None, each.call)]
+    found = history.calls(name=call)[::-1]
     if call is not None and not found:
         raise HistoryError(f"{store}: there is no call {call!r}")
     if form:
@@ -41,7 +41,8 @@ def command(store: Path, call: str | None, form: str | None, delete: str | None)
         lines = export(events, form) if form in FORMATS else export_corrections(history, call)
         sys.stdout.buffer.writelines(line.encode() for line in lines)
         return
+    history.retention.warn_of_corrections()
     for each in found:
         began = f"{datetime.fromtimestamp(each.started):%Y-%m-%d %H:%M}"
-        length = clock(each.summary["duration"]) if each.summary else "unfinished"
-        click.echo(f"{began}  {length:>10}  {each.alerts} alert(s)  {printable(each.call)}")
+        length = ("" if each.finished else "unfinished ") + clock(each.summary["duration"])
+        click.echo(f"{began}  {length:>18}  {each.alerts} alert(s)  {printable(each.call)}")

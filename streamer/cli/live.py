@@ -15,7 +15,7 @@ from streamer.cli.loop import stop_event
 from streamer.cli.sources import Source, name_calls, open_microphone, open_recording
 from streamer.errors import StreamerError
 from streamer.events import CallEnd, Event, from_json
-from streamer.serve.outlets.hub import Subscription
+from streamer.serve.outlets.subscription import Subscription
 from streamer.serve.server import Server, serving
 from streamer.serve.settings import Settings
 from streamer.session.call import Call

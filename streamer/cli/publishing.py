@@ -8,7 +8,7 @@ from streamer.serve.settings import Settings
 
 
 def publish_all(results: Iterator[list[Event]], settings: Settings) -> None:
-    """Run `results` to its end."""
+    """Run `results` to its end, no faster than the history file and the broker take them."""
     if settings.mqtt or settings.store:
         asyncio.run(_publish(results, settings))
     else:
@@ -18,9 +18,11 @@ def publish_all(results: Iterator[list[Event]], settings: Settings) -> None:
 
 async def _publish(results: Iterator[list[Event]], settings: Settings) -> None:
     from streamer.serve.outlets.hub import Hub
+    from streamer.serve.outlets.outbox import flush, publish_with_backpressure
     from streamer.serve.outlets.startup import outlets
 
     hub = Hub()
-    async with outlets(hub, settings):
+    async with outlets(hub, settings, lossless=True):
         while (events := await asyncio.to_thread(next, results, None)) is not None:
-            hub.publish(events)
+            await publish_with_backpressure(hub, events)
+        await flush(hub)

@@ -18,6 +18,12 @@ delay = Histogram(
 events = Counter("erc_events", "Events published", ["type"], registry=REGISTRY)
 refused_calls = Counter("erc_refused_calls", "Calls refused", ["reason"], registry=REGISTRY)
 lost_events = Counter("erc_lost_events", "Events dropped for slow readers", registry=REGISTRY)
+store_backlog = Gauge("erc_store_backlog", "Events waiting to be stored", registry=REGISTRY)
+store_failing = Gauge("erc_store_failing", "1 while the store cannot be written", registry=REGISTRY)
+store_lost_events = Counter("erc_store_lost_events", "Events never stored", registry=REGISTRY)
+store_lost_calls = Counter(
+    "erc_store_lost_calls", "Calls whose end was never stored", registry=REGISTRY
+)
 lost_audio = Counter("erc_lost_audio_seconds", "Audio lost before analysis", registry=REGISTRY)
 skipped_partials = Counter("erc_skipped_partials", "Partials dropped under load", registry=REGISTRY)
 skipped_transcripts = Counter(

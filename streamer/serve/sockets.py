@@ -8,7 +8,7 @@ from aiohttp import WSCloseCode, web
 
 from streamer.errors import InputError
 from streamer.events import TYPES
-from streamer.serve.outlets.hub import DEFAULT_TYPES, Subscription
+from streamer.serve.outlets.subscription import DEFAULT_TYPES, Subscription
 
 CLOSE_TIMEOUT_S = 5.0  # how long a client gets to read its last events
 

@@ -1,44 +1,20 @@
-"""Past calls' events in SQLite. Audio is never stored. Any thread may call any method."""
+"""Past calls' events and corrections. Audio is never stored, and an expired call is never read."""
 
-import os
 import sqlite3
-import time
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
-from streamer.errors import HistoryError
-from streamer.serve.outlets.call_log import Message
+from streamer.events import Gap, Summary, SummarySoFar, from_json, to_json
+from streamer.storage.database import Database, has_table
+from streamer.storage.deletion import delete_call, is_deleted
+from streamer.storage.retention import Retention, cutoff
+from streamer.storage.summary import SummaryBuilder
 
-SCHEMA_VERSION = 1
-_APPLICATION_ID = int.from_bytes(b"erc1")
-_DAY_S = 86_400
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS calls (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,  -- a call's name can come again; this cannot
-    call TEXT NOT NULL,
-    started REAL NOT NULL,  -- Unix time
-    alerts INTEGER NOT NULL DEFAULT 0,
-    summary TEXT  -- null until the call has ended
-);
-CREATE INDEX IF NOT EXISTS calls_by_name ON calls (call);
-CREATE TABLE IF NOT EXISTS events (
-    call_id INTEGER NOT NULL REFERENCES calls ON DELETE CASCADE,
-    event TEXT NOT NULL
-);
-CREATE INDEX IF NOT EXISTS events_by_call ON events (call_id);
-CREATE TABLE IF NOT EXISTS settings (key TEXT PRIMARY KEY, value);
-PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {SCHEMA_VERSION};
-COMMIT;
-"""
-
-
-# Made at the first correction, so that a file with none is as it always was.
 _CORRECTIONS = """
 CREATE TABLE IF NOT EXISTS corrections (
     call_id INTEGER NOT NULL REFERENCES calls ON DELETE CASCADE,
@@ -49,136 +25,184 @@ CREATE TABLE IF NOT EXISTS corrections (
 """
 
 
+class EventRecord(NamedTuple):
+    """An event on its way into the file. `call` and `started` together identify its call."""
+
+    call: str
+    started: float  # Unix time
+    type: str
+    seq: int | None
+    text: str  # its JSON; empty if the event was dropped, and only its number is known
+
+
 class StoredCall(msgspec.Struct):
+    """Until a call is `finished`, its summary is of the turns that are stored."""
+
     id: int
     call: str
     started: float
     alerts: int
-    summary: dict[str, Any] | None
+    summary: dict[str, Any]
+    finished: bool
 
 
 class History:
-    def __init__(self, path: Path, *, create: bool = False) -> None:
-        self.path = path
-        self._open_calls: dict[str, int] = {}
-        try:
-            os.close(os.open(path, os.O_RDWR | os.O_CREAT if create else os.O_RDONLY, 0o600))
-        except OSError as error:
-            raise HistoryError(f"{path}: {str(error.strerror).lower()}") from None
-        with self._connect() as db:
-            if create and not db.execute("SELECT 1 FROM sqlite_master").fetchone():
-                db.execute("PRAGMA journal_mode = WAL")
-                db.executescript(_SCHEMA)
-            if db.execute("PRAGMA application_id").fetchone() != (_APPLICATION_ID,):
-                raise HistoryError(f"{path}: not an erc-stream history")
-            if (version := db.execute("PRAGMA user_version").fetchone()[0]) != SCHEMA_VERSION:
-                raise HistoryError(
-                    f"{path}: its schema is version {version}; this release reads {SCHEMA_VERSION}"
-                )
+    """The calls in one history file. Any thread may call any method."""
 
-    def add(self, messages: Iterable[Message]) -> None:
-        """Store all or nothing."""
-        open_calls = dict(self._open_calls)
-        with self._connect() as db:
-            for message in messages:
-                if message.type == "call_start":
-                    insert = "INSERT INTO calls (call, started) VALUES (?, ?) RETURNING id"
-                    (open_calls[message.call],) = db.execute(
-                        insert, (message.call, time.time())
-                    ).fetchone()
-                row = {"id": open_calls.get(message.call), "event": message.text}
-                # From `calls`, so that a call deleted while it is live stays deleted.
-                db.execute("INSERT INTO events SELECT id, :event FROM calls WHERE id = :id", row)
-                if message.type == "alert":
-                    count = "alerts = alerts + (json_extract(:event, '$.state') = 'raised')"
-                    db.execute(f"UPDATE calls SET {count} WHERE id = :id", row)
-                elif message.type == "call_end":
-                    summary = "summary = json_extract(:event, '$.summary')"
-                    db.execute(
-                        f"UPDATE calls SET {summary} WHERE id = :id",
-                        row,
-                    )
-                    open_calls.pop(message.call, None)
-        self._open_calls = open_calls
+    def __init__(self, path: Path, *, create: bool = False) -> None:
+        self.database = Database(path, create=create)
+        self.retention = Retention(self.database)
+
+    def add(self, records: Iterable[EventRecord]) -> None:
+        """Store all or nothing.
+
+        A call's row is made at whichever of its events comes first. Events that are stored
+        already are skipped, and a `gap` is stored for any whose numbers are passed over.
+        """
+        by_call: dict[tuple[str, float], list[EventRecord]] = defaultdict(list)
+        for record in records:
+            by_call[record.call, record.started].append(record)
+        with self.database.connect() as db:
+            db.execute("BEGIN IMMEDIATE")
+            for (call, started), own in by_call.items():
+                if (call_id := _open_row(db, call, started)) is not None:
+                    _append(db, call_id, own)
+            db.commit()
+            db.execute("PRAGMA wal_checkpoint(PASSIVE)")  # so that the file is whole by itself
 
     def calls(
-        self, *, containing: str = "", before: int | None = None, most: int = -1
+        self,
+        *,
+        name: str | None = None,
+        containing: str = "",
+        before: int | None = None,
+        most: int = -1,
     ) -> list[StoredCall]:
         """The newest first."""
-        with self._connect() as db:
+        with self.database.connect() as db:
             rows = db.execute(
                 "SELECT id, call, started, alerts, summary FROM calls "
-                "WHERE instr(lower(call), lower(?)) AND id < coalesce(?, id + 1) "
-                "ORDER BY id DESC LIMIT ?",
-                (containing, before, most),
-            )
-            return [
-                StoredCall(i, name, at, n, summary and msgspec.json.decode(summary))
-                for i, name, at, n, summary in rows
-            ]
+                "WHERE started >= ? AND call = coalesce(?, call) AND instr(lower(call), lower(?)) "
+                "AND id < coalesce(?, id + 1) ORDER BY id DESC LIMIT ?",
+                (cutoff(db), name, containing, before, most),
+            ).fetchall()
+            found = []
+            for call_id, call, started, alerts, final in rows:
+                encoded = final or msgspec.json.encode(_summarise(_read_events(db, call_id)))
+                summary = msgspec.json.decode(encoded)
+                found.append(StoredCall(call_id, call, started, alerts, summary, bool(final)))
+            return found
 
-    def events(self, call_id: int, *, hindsight: bool = False) -> list[str]:
-        """The call as it was heard; or else its one `hindsight` event, if it has that."""
-        with self._connect() as db:
-            rows = db.execute(
-                "SELECT event FROM events WHERE call_id = ? "
-                "AND (json_extract(event, '$.type') = 'hindsight') = ? ORDER BY rowid",
-                (call_id, hindsight),
-            )
-            return [event for (event,) in rows]
+    def events(self, call_id: int) -> list[str]:
+        """The call as it was live. An unfinished one has a `summary` in place of its `call_end`."""
+        with self.database.connect() as db:
+            db.execute("BEGIN")  # one snapshot, in case the call ends meanwhile
+            events = [*_read_events(db, call_id)]
+            query = "SELECT call FROM calls WHERE id = ? AND summary IS NULL"
+            unfinished = db.execute(query, (call_id,)).fetchone()
+        if events and unfinished:
+            events.append(to_json(SummarySoFar(call=unfinished[0], summary=_summarise(events))))
+        return events
+
+    def hindsight(self, call_id: int) -> str | None:
+        """The call's `hindsight` event, if it has one."""
+        with self.database.connect() as db:
+            return next(_read_events(db, call_id, hindsight=True), None)
 
     def correct(self, call_id: int, turn: int, label: str) -> bool:
         """An empty label takes a correction back. False if there is no such scored turn."""
-        row = {"id": call_id, "turn": turn, "label": label}
-        with self._connect() as db:
+        with self.database.transaction() as db:
             scored = db.execute(
-                "SELECT 1 FROM events WHERE call_id = :id "
-                "AND json_extract(event, '$.turn') = :turn "
+                "SELECT 1 FROM events JOIN calls ON id = call_id WHERE id = ? AND started >= ? "
+                "AND json_extract(event, '$.turn') = ? "
                 "AND json_extract(event, '$.emotion') IS NOT NULL",
-                row,
+                (call_id, cutoff(db), turn),
             ).fetchone()
             if scored:
                 db.execute(_CORRECTIONS)
-                db.execute("REPLACE INTO corrections VALUES (:id, :turn, :label)", row)
+                db.execute("REPLACE INTO corrections VALUES (?, ?, ?)", (call_id, turn, label))
                 db.execute("DELETE FROM corrections WHERE label = ''")
             return bool(scored)
 
     def corrections(self, call_id: int | None = None) -> dict[int, dict[int, str]]:
         """Labels by turn, for each call that has any."""
         found: dict[int, dict[int, str]] = {}
-        with self._connect() as db:
-            if db.execute("SELECT 1 FROM sqlite_master WHERE name = 'corrections'").fetchone():
-                query = "SELECT * FROM corrections WHERE call_id = coalesce(?, call_id) ORDER BY 1"
-                for call, turn, label in db.execute(query, (call_id,)):
+        with self.database.connect() as db:
+            if has_table(db, "corrections"):
+                rows = db.execute(
+                    "SELECT id, turn, label FROM corrections JOIN calls ON id = call_id "
+                    "WHERE id = coalesce(?, id) AND started >= ? ORDER BY id",
+                    (call_id, cutoff(db)),
+                )
+                for call, turn, label in rows:
                     found.setdefault(call, {})[turn] = label
         return found
 
     def delete(self, call: str) -> int:
-        """Delete every call with this name; give how many there were."""
-        return self._delete("call = ?", call)
+        """Delete every call with this name; give how many. Raises if a copy may remain."""
+        return delete_call(self.database, call)
 
-    def keep_for(self, days: float) -> None:
-        """The period belongs to the file, so that a run without the option changes nothing."""
-        with self._connect() as db:
-            db.execute("REPLACE INTO settings VALUES ('retention_days', nullif(?, 0))", (days,))
 
-    def expire(self) -> int:
-        days = "(SELECT value FROM settings WHERE key = 'retention_days')"
-        return self._delete(f"started < ? - {_DAY_S} * {days}", time.time())
+def _open_row(db: sqlite3.Connection, call: str, started: float) -> int | None:
+    """The id of the call's row, made if need be; None if it is finished, deleted or expired."""
+    query = "SELECT id, summary FROM calls WHERE call = ? AND started = ? ORDER BY id DESC"
+    if row := db.execute(query, (call, started)).fetchone():
+        return None if row[1] else row[0]
+    if started < cutoff(db) or is_deleted(db, call, started):
+        return None
+    return db.execute("INSERT INTO calls (call, started) VALUES (?, ?)", (call, started)).lastrowid
 
-    def _delete(self, condition: str, value: object) -> int:
-        with self._connect() as db:
-            count = db.execute(f"DELETE FROM calls WHERE {condition}", (value,)).rowcount
-            db.commit()
-            if count:
-                db.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # the log has copies of the rows
-            return count
 
-    @contextmanager
-    def _connect(self) -> Iterator[sqlite3.Connection]:
-        try:
-            with closing(sqlite3.connect(self.path)) as db, db:
-                db.executescript("PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON")
-                yield db
-        except sqlite3.Error as error:
-            raise HistoryError(f"{self.path}: {error}") from None
+def _append(db: sqlite3.Connection, call_id: int, records: list[EventRecord]) -> None:
+    insert, last_seq = "INSERT INTO events VALUES (:id, :event)", _last_seq(db, call_id)
+    for record in records:
+        if record.seq is not None:
+            # A node that resumes a call may not have seen its last events, and reuses numbers.
+            if record.seq <= last_seq and record.type != "call_end":
+                continue
+            if (missed := record.seq - last_seq - bool(record.text)) > 0:
+                gap = Gap(call=record.call, seq=None, lost="events", events=missed)
+                db.execute(insert, {"id": call_id, "event": to_json(gap)})
+            last_seq = record.seq
+        if not record.text:
+            continue
+        db.execute(insert, row := {"id": call_id, "event": record.text})
+        if record.type == "alert":
+            count = "alerts = alerts + (json_extract(:event, '$.state') = 'raised')"
+            db.execute(f"UPDATE calls SET {count} WHERE id = :id", row)
+        elif record.type == "call_end":
+            summary = "summary = json_extract(:event, '$.summary')"
+            db.execute(f"UPDATE calls SET {summary} WHERE id = :id", row)
+            return
+
+
+def _last_seq(db: sqlite3.Connection, call_id: int) -> int:
+    """The number of the call's last event that is stored, or counted in a `gap`."""
+    rows = db.execute(
+        "SELECT json_extract(event, '$.seq'), json_extract(event, '$.events') FROM events "
+        "WHERE call_id = ? ORDER BY rowid DESC",
+        (call_id,),
+    )
+    missed_since = 0
+    for seq, missed in rows:
+        if seq is not None:
+            return seq + missed_since
+        missed_since += missed or 0
+    return missed_since
+
+
+def _read_events(db: sqlite3.Connection, call_id: int, hindsight: bool = False) -> Iterator[str]:
+    rows = db.execute(
+        "SELECT event FROM events JOIN calls ON id = call_id WHERE id = ? AND started >= ? "
+        "AND (json_extract(event, '$.type') = 'hindsight') = ? ORDER BY events.rowid",
+        (call_id, cutoff(db), hindsight),
+    )
+    return (event for (event,) in rows)
+
+
+def _summarise(events: Iterable[str]) -> Summary:
+    builder = SummaryBuilder()
+    for event in events:
+        with suppress(msgspec.ValidationError):  # a type of event from a later release
+            builder.add(from_json(event))
+    return builder.summary()

@@ -12,7 +12,6 @@ from types import SimpleNamespace
 import aiohttp
 import numpy as np
 import pytest
-from brokers import Broker
 from support import (
     END,
     PHONE,
@@ -32,14 +31,6 @@ from websockets.exceptions import ConnectionClosed
 
 SEND, WATCH = "s" * 32, "w" * 32
 CALLS = 30
-
-
-@pytest.fixture
-def broker(tmp_path):
-    broker = Broker(tmp_path)
-    broker.start()
-    yield broker
-    broker.kill()
 
 
 @pytest.fixture

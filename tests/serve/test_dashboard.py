@@ -12,6 +12,7 @@ from urllib.parse import quote, urlsplit
 import pytest
 import soundfile
 from playwright.async_api import async_playwright, expect
+from stores import records, scripted_call
 from support import (
     EXAMPLE,
     PHONE,
@@ -32,6 +33,7 @@ from streamer.events import Alert
 from streamer.serve.auth import sign_token
 from streamer.serve.server import serving
 from streamer.serve.settings import Settings
+from streamer.storage.history import History
 
 MARKUP = "<img src=x onerror=document.title=1></script><b>&amp;"
 SEND, WATCH = "s" * 40, "w" * 40
@@ -269,3 +271,13 @@ async def test_a_stored_call_can_be_seen_in_hindsight_and_corrected(
     async with page.expect_download() as download:
         await page.get_by_role("button", name="Export corrections").click()
     assert '"fed up"' in (await (await download.value).path()).read_text()
+
+
+async def test_a_call_cut_off_by_a_crash_reopens_with_its_summary(page, serve, tmp_path):
+    store = tmp_path / "calls.db"
+    History(store, create=True).add(records(scripted_call("cut off", 5)[:-1]))
+    await page.goto(f"{(await serve(store=store)).dashboard}#history")
+    await expect(page.locator("tbody tr")).to_contain_text("0:11 (unfinished)")
+    await page.get_by_role("link", name="cut off").click()
+    await expect(page.locator("main .state")).to_have_text("Unfinished")
+    await expect(page.locator(".summary")).to_contain_text("Nobody spoke for 0:06 of 0:11")

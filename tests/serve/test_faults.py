@@ -27,7 +27,7 @@ from support import (
 )
 
 from streamer.events import Turn
-from streamer.serve.outlets import hub
+from streamer.serve.outlets import hub, subscription
 from streamer.session.call import Call
 
 
@@ -90,7 +90,7 @@ async def test_a_sender_that_is_too_fast_is_held_back_and_loses_nothing(serve, p
 async def test_a_subscriber_that_stops_reading_suffers_alone_and_is_told(
     serve, tracker, monkeypatch
 ):
-    monkeypatch.setattr(hub, "QUEUE_SIZE", 50)
+    monkeypatch.setattr(subscription, "QUEUE_SIZE", 50)
     server, call, count = await serve(), tracker.open_call(call="c"), 3000
     narrow = socket.socket()
     narrow.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)

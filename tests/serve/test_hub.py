@@ -6,10 +6,15 @@ from unittest import mock
 
 from hypothesis import given
 from hypothesis import strategies as st
+from stores import scripted_call, until
 
 from streamer.events import CallEnd, CallStart, SpeechStart, Summary, Turn
 from streamer.serve.outlets import call_log, hub
+from streamer.serve.outlets import subscription as queues
+from streamer.serve.outlets.call_log import Origin
 from streamer.serve.outlets.hub import Hub
+from streamer.serve.outlets.startup import outlets
+from streamer.serve.settings import Settings
 
 
 def events_of(call, count):
@@ -33,7 +38,10 @@ def drain(subscription):
 
 @given(st.lists(st.tuples(st.integers(0, 25), st.integers(0, 25)), min_size=1, max_size=12))
 def test_a_subscriber_that_stalls_and_reconnects_can_account_for_every_event(spells):
-    with mock.patch.object(hub, "QUEUE_SIZE", 14), mock.patch.object(call_log, "REPLAY_SIZE", 12):
+    with (
+        mock.patch.object(queues, "QUEUE_SIZE", 14),
+        mock.patch.object(call_log, "REPLAY_SIZE", 12),
+    ):
         events, centre, position = iter(events_of("c", 1000)), Hub(), 0
         for away, stalled in spells:
             centre.publish(next(events) for _ in range(away))
@@ -61,3 +69,36 @@ def test_since_from_a_forgotten_or_earlier_call_is_answered_with_a_gap():
     centre.publish([*events_of("c", 9), *events_of("c", 7)])
     with centre.subscribe("c", since=5) as subscription:
         assert [event["seq"] for event in drain(subscription)] == [None, 6, 7]
+
+
+def test_a_type_is_wanted_only_while_someone_asks_for_it():
+    centre = Hub()
+    with centre.subscribe(), centre.subscribe("c", frozenset({"summary"})):
+        assert [centre.wants("summary", call) for call in "cd"] == [True, False]
+        assert not centre.wants("hindsight", "c")
+    assert not centre.wants("summary", "c")
+
+
+def test_a_newcomer_gets_the_present_summary_though_none_was_published():
+    centre, events = Hub(), scripted_call("c", 1500)
+    for turns, since in ((1200, None), (1500, 1490)):
+        centre.publish(events[centre.find("c").seq if centre.find("c") else 0 : turns + 1])
+        with centre.subscribe("c", frozenset({"summary"}), since) as subscription:
+            (event,) = drain(subscription)
+        assert event["summary"]["speakers"][0]["turns"] == turns
+    assert centre.find("c").present()[0].type == "call_start"
+
+
+def test_no_summary_is_made_up_from_a_part_of_another_node_s_call():
+    centre, events = Hub(), scripted_call("c", 9)
+    centre.publish([events[0], *events[5:-1]], Origin("other", 1))
+    assert [message.type for message in centre.find("c").present()] == ["call_start", "turn"]
+
+
+async def test_an_idle_server_forgets_its_ended_calls(monkeypatch):
+    centre = Hub()
+    async with outlets(centre, Settings()):
+        centre.publish(scripted_call("c", 1))
+        assert centre.find("c")
+        monkeypatch.setattr(hub, "ENDED_CALL_S", 0)
+        await until(lambda: centre.find("c") is None)

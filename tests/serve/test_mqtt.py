@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 import trustme
-from brokers import Broker
+from stores import is_finished, scripted_call, until
 from support import (
     END,
     EXAMPLE,
@@ -23,14 +23,18 @@ from support import (
     started,
 )
 
+from streamer.cli.publishing import publish_all
+from streamer.errors import NetworkError
+from streamer.events import Hindsight
+from streamer.serve.outlets import mqtt, subscription
+from streamer.serve.settings import Settings
+from streamer.storage.history import History
+
 
 @pytest.fixture
-async def broker(tmp_path):
-    broker = Broker(tmp_path)
-    broker.start()
+async def broker(broker):
     await broker.watch()
-    yield broker
-    broker.kill()
+    return broker
 
 
 async def test_events_arrive_in_order_and_a_call_id_stays_one_topic_level(
@@ -107,3 +111,41 @@ async def test_files_publish_over_tls_with_a_password_that_is_never_shown(broker
     assert (bad.returncode, bad.stdout) == (1, good.stdout)
     assert "never reached the MQTT broker" in bad.stderr
     assert "hunter2" not in bad.stderr
+
+
+async def test_a_file_waits_for_the_broker_and_its_hindsight_is_not_published(broker, monkeypatch):
+    monkeypatch.setattr(subscription, "QUEUE_SIZE", 20)
+    *events, end = scripted_call("c", 200)
+    results = iter([[*events, Hindsight(call="c", turns=[]), end]])
+    await asyncio.to_thread(publish_all, results, Settings(mqtt=broker.url))
+    received, topics = await broker.collect()
+    assert [event["seq"] for event in received] == [*range(1, 203)]
+    assert topics == {"erc/c/call_start", "erc/c/turn", "erc/c/call_end"}
+
+
+async def test_a_file_goes_on_without_a_broker_that_is_away_and_reports_the_loss(
+    broker, monkeypatch
+):
+    def results():
+        yield scripted_call("c", 48)
+        broker.start()
+        asyncio.run(broker.collect())  # all that was still queued has now arrived
+
+    monkeypatch.setattr(subscription, "QUEUE_SIZE", 20)
+    monkeypatch.setattr(mqtt, "STALL_S", 0.2)
+    broker.kill()
+    with pytest.raises(NetworkError, match=r"^30 event\(s\) never reached"):
+        await asyncio.to_thread(publish_all, results(), Settings(mqtt=broker.url))
+
+
+async def test_a_deleted_call_s_words_do_not_reach_a_broker_that_comes_back(
+    broker, serve, tmp_path
+):
+    server = await serve(mqtt=broker.url, store=(store := tmp_path / "calls.db"))
+    await broker.status_becomes(b"online")
+    broker.kill()
+    server.hub.publish(scripted_call("c", 3, "private"))
+    await until(lambda: is_finished(store, "c"))
+    assert await asyncio.to_thread(History(store).delete, "c") == 1
+    broker.start()
+    assert (await broker.collect())[1] == {"erc/c/call_start", "erc/c/gap", "erc/c/call_end"}

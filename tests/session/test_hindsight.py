@@ -69,7 +69,7 @@ async def test_corrections_come_out_as_the_csv_that_train_takes(serve, phone_cal
     query = f"call=%3Dcall&{PHONE}&roles=customer,agent"
     found = of_type("turn", await send_call(server, phone_call.tobytes(), query))
     await asyncio.to_thread(
-        wait_until, lambda: History(store).calls()[:1] and History(store).calls()[0].summary
+        wait_until, lambda: History(store).calls()[:1] and History(store).calls()[0].finished
     )
     scored, unscored = (next(t for t in found if t["role"] == r) for r in ("customer", "agent"))
 
@@ -91,4 +91,5 @@ async def test_corrections_come_out_as_the_csv_that_train_takes(serve, phone_cal
     await correct(scored, "")
     assert History(store).corrections() == {}
     await correct(scored, "sad")
-    assert (History(store).delete("=call"), History(store).corrections()) == (1, {})
+    deleted = await asyncio.to_thread(History(store).delete, "=call")  # it waits for the server
+    assert (deleted, History(store).corrections()) == (1, {})

@@ -7,6 +7,7 @@ import sqlite3
 from contextlib import closing
 
 import pytest
+from stores import accounted_for, records, scripted_call, sql, stored
 from support import (
     EXAMPLE,
     PHONE,
@@ -22,11 +23,6 @@ from support import (
 )
 
 from streamer.storage.history import History
-
-
-def sql(path, statement):
-    with closing(sqlite3.connect(path)) as db, db:
-        return db.execute(statement).fetchall()
 
 
 @pytest.fixture
@@ -71,15 +67,46 @@ def test_old_calls_go_only_once_a_period_is_set_and_the_period_is_kept(store):
     assert calls_after_ageing_and_running("--retention-days", 0) == 3
 
 
-async def test_kill_9_keeps_all_but_the_last_second(store, phone_call):
+async def test_kill_9_keeps_all_but_the_last_second_and_the_call_has_a_summary(
+    serve, store, phone_call
+):
+    types = "call_start,speech_start,turn,summary"
     with started("serve", "--store", store) as server:
-        async with dial(server, f"/v1/audio?call=c&{PHONE}") as call:
+        async with dial(server, f"/v1/audio?call=c&{PHONE}&types={types}") as call:
             await call.send(phone_call[: 5 * 8000].tobytes())
-            sent = await read_to("turn", call)
+            sent, summary = [], None
+            while not summary or summary["summary"]["duration"] < 4:  # the first sentence's end
+                *more, summary = await read_to("summary", call)
+                sent += more
             await asyncio.sleep(1)
             server.kill()
-    assert json_lines(run("history", store, "--export", "jsonl").stdout)[: len(sent)] == sent
-    assert "unfinished" in run("history", store).stdout
+    exported = json_lines(run("history", store, "--export", "jsonl").stdout)
+    assert (exported[: len(sent)], exported[-1]) == (sent, summary)
+    assert "unfinished 0:04" in run("history", store).stdout
+    reopened = await serve(store=store)
+    (listed,) = json.loads((await fetch(reopened, "/v1/history"))[1])
+    assert (listed["finished"], listed["summary"]) == (False, summary["summary"])
+    assert json_lines((await fetch(reopened, "/v1/history/1"))[1]) == exported
+
+
+def test_a_call_met_in_its_middle_or_met_again_has_one_row(store):
+    events = records(scripted_call("c", 10))
+    History(store, create=True).add(events[4:7])
+    History(store).add(events)
+    assert [event["seq"] for event in stored(store)["c"]] == [None, *range(5, 13)]
+    assert accounted_for(stored(store)["c"]) == 12
+
+
+@pytest.mark.parametrize("empty", [True, False])
+async def test_a_file_that_exists_is_made_private(serve, store, tmp_path, empty):
+    store.touch() if empty else History(store, create=True)
+    store.chmod(0o666)
+    (link := tmp_path / "link.db").symlink_to(store)
+    with closing(sqlite3.connect(store)) as other:  # its log gets the file's old permissions
+        other.execute("SELECT * FROM sqlite_master").fetchall()
+        await serve(store=link)
+        modes = [path.stat().st_mode & 0o777 for path in tmp_path.glob("calls.db*")]
+    assert modes == [0o600] * 4  # with the log, its index and the writer's lock
 
 
 async def test_a_locked_file_loses_nothing_and_a_repeated_id_is_another_call(
@@ -115,10 +142,11 @@ async def test_history_needs_the_watch_token(serve, store):
 def test_a_newer_or_foreign_file_is_refused_untouched(store, statement, cause):
     History(store, create=True)
     sql(store, statement)
+    store.chmod(0o644)
     before = store.read_bytes()
     result = run(EXAMPLE, "--store", store)
     assert (result.returncode, result.stdout, cause in result.stderr) == (1, "", True)
-    assert store.read_bytes() == before
+    assert (store.read_bytes(), store.stat().st_mode & 0o777) == (before, 0o644)
 
 
 def test_a_file_of_schema_1_opens_whole(store):
@@ -127,3 +155,11 @@ def test_a_file_of_schema_1_opens_whole(store):
     (call,) = History(store).calls()
     assert (call.call, call.summary["duration"]) == ("call", 32.968)
     assert len(run("history", store, "--export", "csv").stdout.splitlines()) == 3
+
+    events = History(store).events(1)
+    History(store).add(records(scripted_call("new", 2)))
+    assert History(store).delete("new") == 1
+    assert (History(store).events(1), sql(store, "PRAGMA user_version")) == (events, [(1,)])
+    sql(store, "DELETE FROM events WHERE json_extract(event, '$.type') = 'call_end'")
+    sql(store, "UPDATE calls SET summary = NULL")
+    assert [(c.finished, c.summary["duration"]) for c in History(store).calls()] == [(False, 8.704)]

@@ -17,7 +17,7 @@ from streamer.serve.ingest.actions import Action, IngestProtocol, Open, Reply
 from streamer.serve.ingest.legs import Legs
 from streamer.serve.ingest.phone_calls import PhoneCalls
 from streamer.serve.ingest.transports import Transport
-from streamer.serve.outlets.hub import Subscription
+from streamer.serve.outlets.subscription import Subscription
 from streamer.serve.sockets import CLOSE_TIMEOUT_S, forward
 
 _PATIENCE = 15  # times the idle limit, for a chat or a paused call: people take long to type

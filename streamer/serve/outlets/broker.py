@@ -1,4 +1,4 @@
-"""A connection to the MQTT broker that comes back by itself."""
+"""A connection to the MQTT broker, with reconnection and exponential back-off."""
 
 import asyncio
 import logging
@@ -18,11 +18,13 @@ _PORTS = {"mqtt": 1883, "mqtts": 8883}
 
 log = logging.getLogger(__name__)
 # A lost connection is reported once, below; the client would add a traceback for each try.
-_quiet = logging.getLogger(f"{__name__}.client")
-_quiet.disabled = True
+_silent_log = logging.getLogger(f"{__name__}.client")
+_silent_log.disabled = True
 
 
 class Broker:
+    """The broker that the settings name. With `quiet`, it logs no failures."""
+
     def __init__(self, settings: Settings, *, quiet: bool = False) -> None:
         try:
             self._url = url = urlsplit(settings.mqtt or "")
@@ -42,34 +44,35 @@ class Broker:
             raise InputError(f"{settings.mqtt_ca}: not a file of PEM certificates") from None
         # Reconnecting under one id ends the old session first, so its will cannot come late.
         self._identifier = f"erc-{uuid.uuid4().hex[:16]}"
-        self._log = _quiet if quiet else log
-        self._given_up = False
+        self._log = _silent_log if quiet else log
+        self._stopped = False
 
     async def keep_connected(
-        self, converse: Callable[[aiomqtt.Client], Awaitable[None]], will: aiomqtt.Will
+        self, session: Callable[[aiomqtt.Client], Awaitable[None]], will: aiomqtt.Will
     ) -> None:
-        """Run `converse` on each new connection, until it returns."""
+        """Run `session` on each new connection, until it returns."""
         wait_s = _FIRST_RETRY_S
-        while not self._given_up:
+        while not self._stopped:
             try:
                 async with self._client(will) as client:
                     if wait_s > _FIRST_RETRY_S:
                         self._log.info("%s is back", self.name)
                     wait_s = _FIRST_RETRY_S
-                    await converse(client)
+                    await session(client)
                     return
             except* aiomqtt.MqttError as errors:
                 if wait_s == _FIRST_RETRY_S:
                     self._log.warning(
                         "%s failed (%s); trying again", self.name, errors.exceptions[0]
                     )
-            await asyncio.sleep(0 if self._given_up else wait_s)
+            await asyncio.sleep(0 if self._stopped else wait_s)
             wait_s = min(2 * wait_s, _LAST_RETRY_S)
 
-    async def hang_up(self, connected: asyncio.Task[None], patience_s: float) -> None:
-        await asyncio.wait([connected], timeout=patience_s)
+    async def disconnect(self, connected: asyncio.Task[None], timeout_s: float) -> None:
+        """Give the task that runs `keep_connected` time to finish, and then stop it."""
+        await asyncio.wait([connected], timeout=timeout_s)
         # Cancelling is not enough: a disconnect that fails would replace it with its own error.
-        self._given_up = True
+        self._stopped = True
         connected.cancel()
         await asyncio.wait([connected])
 
@@ -84,5 +87,5 @@ class Broker:
             will=will,
             timeout=_TIMEOUT_S,
             keepalive=_KEEPALIVE_S,
-            logger=_quiet,
+            logger=_silent_log,
         )

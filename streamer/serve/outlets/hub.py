@@ -1,85 +1,37 @@
-"""Fan events out to subscribers. Publishing never waits, and nobody loses events untold.
+"""The publish-subscribe hub. Publishing never waits, and a subscriber is told of what it misses.
 
 Everything here runs on the event loop.
 """
 
 import asyncio
+import math
 import time
-from collections import Counter, defaultdict, deque
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import TypeVar
 
-from streamer.events import TYPES, CallEnd, CallStart, Event, Gap
+from streamer.events import CallEnd, CallStart, Event, Gap
 from streamer.serve import metrics
-from streamer.serve.outlets.call_log import CallLog, Message, Origin
+from streamer.serve.outlets.call_log import CallLog, Message, Origin, start_time
+from streamer.serve.outlets.subscription import DEFAULT_TYPES, CallFilter, Subscription, missed
 
-PROVISIONAL = {"partial", "summary", "hindsight"}  # no `seq`, and only for those who ask
-DEFAULT_TYPES = frozenset(TYPES) - PROVISIONAL
-QUEUE_SIZE = 10_000  # events a subscriber may be behind; past it, the oldest give way to a gap
 ENDED_CALLS, ENDED_CALL_S = 250, 300.0  # how many finished calls are kept, and for how long
-_PARTIAL_BACKLOG = 16  # a reader further behind would only get partials that are stale
+_EXPIRE_EVERY_S = 1.0
+_ON_DEMAND = frozenset({"summary", "hindsight"})  # what another node's subscriber can ask for
+_RUN_STEP_NS = 1_000_000  # between two runs of one id, so that they differ in seconds too
 
-
-def _missed(call: str, events: int | None) -> Message:
-    return Message.of(Gap(call=call, seq=None, lost="events", events=events))
-
-
-class Subscription:
-    def __init__(self, types: frozenset[str], own_only: bool = False) -> None:
-        self.types, self.own_only = types, own_only
-        self._queue: deque[Message] = deque()
-        self._dropped: Counter[str] = Counter()
-        self._ready = asyncio.Event()
-        self.closed = False
-
-    @property
-    def backlog(self) -> int:
-        return len(self._queue) + len(self._dropped)
-
-    def offer(self, message: Message) -> None:
-        if message.type in self.types and (
-            message.type != "partial" or self.backlog < _PARTIAL_BACKLOG
-        ):
-            self.put(message)
-
-    def catch_up(self, messages: Iterable[Message]) -> None:
-        for message in messages:
-            if message.type in self.types:
-                self.put(message)
-
-    def put(self, message: Message) -> None:
-        if (
-            len(self._queue) >= QUEUE_SIZE
-            and (oldest := self._queue.popleft()).type not in PROVISIONAL
-        ):
-            self.miss(oldest.call, 1)
-            metrics.lost_events.inc()
-        self._queue.append(message)
-        self._ready.set()
-
-    def miss(self, call: str, events: int) -> None:
-        """Count events that the reader will not get. Their gap comes before all that is queued."""
-        # The empty id stands for all further calls, so that this count is bounded too.
-        known = call in self._dropped or len(self._dropped) < QUEUE_SIZE
-        self._dropped[call if known else ""] += events
-
-    def close(self) -> None:
-        """Let the reader finish what is queued, and stop."""
-        self.closed = True
-        self._ready.set()
-
-    async def take(self, most: int = 100) -> list[Message]:
-        """Wait for messages; none means closed. It is safe to cancel."""
-        while not self.backlog and not self.closed:
-            self._ready.clear()
-            await self._ready.wait()
-        gaps = [_missed(call, count) for call, count in self._dropped.items()]
-        self._dropped.clear()
-        return gaps + [self._queue.popleft() for _ in range(min(most, len(self._queue)))]
+Interest = tuple[str, str | None]  # an event type, and a call; None is every call
+Attached = TypeVar("Attached", bound=Subscription)
 
 
 class Hub:
+    """The subscribers of one process, and a log of each live or lately ended call."""
+
     def __init__(self) -> None:
+        self.retention_s = math.inf  # no event of a call that began longer ago is replayed
+        self.remote_interests: frozenset[Interest] = frozenset()  # of other nodes' subscribers
+        self.on_interests_changed: Callable[[], None] = lambda: None
         self._subscriptions: dict[str | None, set[Subscription]] = defaultdict(set)
         self._live: dict[str, CallLog] = {}
         self._ended: dict[str, tuple[float, CallLog]] = {}
@@ -89,13 +41,12 @@ class Hub:
         for event in events:
             log = self._log_for(event, origin)
             message = Message.of(event, log.run)
-            if message.seq and (missed := message.seq - log.seq - 1) > 0:
-                log.recent.clear()
-                self._tell(_missed(event.call, missed))
+            if message.seq and (count := message.seq - log.seq - 1) > 0:
+                log.add_gap(gap := missed(event.call, count))
+                self._send_gap(Message.of(gap))
             if not origin:
                 metrics.events.labels(message.type).inc()
-            if message.type != "partial":
-                log.add(event, message)
+            log.add(event, message)
             if isinstance(event, CallEnd):
                 self._retire(event.call)
             for subscription in self._watching(event.call):
@@ -105,16 +56,16 @@ class Hub:
     def find(self, call: str) -> CallLog | None:
         return self._ended[call][1] if call in self._ended else self._live.get(call)
 
-    def logs(self, node: str | None = None) -> list[tuple[str, CallLog]]:
+    def logs(self, node: str | None = None) -> list[CallLog]:
         """One node's calls, live or lately ended."""
-        ended = ((call, log) for call, (_, log) in self._ended.items())
-        return [(call, log) for call, log in (*self._live.items(), *ended) if log.node == node]
+        return [log for log in self._all_logs() if log.node == node]
 
     def lose(self, call: str) -> None:
         """The node that held this live call is gone."""
-        self._live[call].lost = True
+        log = self._live[call]
+        log.lost = True
         self._retire(call)
-        self._tell(Message.of(Gap(call=call, seq=None, lost="call")))
+        self._send_gap(_lost(log))
 
     def revive(self, call: str, origin: Origin) -> None:
         """A call that was lost goes on."""
@@ -123,46 +74,101 @@ class Hub:
             self._live[call] = self._ended.pop(call)[1]
 
     def wants(self, kind: str, call: str) -> bool:
-        return any(kind in subscription.types for subscription in self._watching(call))
+        """Whether anyone asks for this call's events of this type, here or on another node."""
+        return not self.remote_interests.isdisjoint([(kind, None), (kind, call)]) or any(
+            kind in each.types and not each.relay for each in self._watching(call)
+        )
 
-    @contextmanager
+    def interests(self) -> set[Interest]:
+        """What this node's subscribers ask for that other nodes compute only on demand."""
+        return {
+            (kind, call)
+            for call, group in self._subscriptions.items()
+            for subscription in group
+            if not subscription.relay
+            for kind in subscription.types & _ON_DEMAND
+        }
+
+    def subscriptions(self) -> list[Subscription]:
+        return [each for group in self._subscriptions.values() for each in group]
+
     def subscribe(
         self,
         call: str | None = None,
         types: frozenset[str] = DEFAULT_TYPES,
         since: int | None = None,
         own_only: bool = False,
-    ) -> Iterator[Subscription]:
+    ) -> AbstractContextManager[Subscription]:
         """Begin with what followed `since`, or else with the present state of live calls."""
-        subscription = Subscription(types, own_only)
+        return self.attach(Subscription(types, own_only), call, since)
+
+    @contextmanager
+    def attach(
+        self, subscription: Attached, call: str | None = None, since: int | None = None
+    ) -> Iterator[Attached]:
+        """As `subscribe`, with a subscription of the caller's making."""
+        self.expire()
         if call is not None and since is not None:
             self._replay(subscription, call, since)
         else:
             for name, log in self._live.items():
-                if call in (None, name) and not (own_only and log.node):
-                    subscription.catch_up(log.present())
+                if call in (None, name) and not (subscription.own_only and log.node):
+                    subscription.catch_up(log.present("summary" in subscription.types))
         self._subscriptions[call].add(subscription)
+        self._note_change(subscription)
         try:
             yield subscription
         finally:
             self._subscriptions[call].remove(subscription)
             if not self._subscriptions[call]:
                 del self._subscriptions[call]
+            self._note_change(subscription)
 
-    async def close(self, patience_s: float) -> None:
+    def forget(self, matches: CallFilter) -> set[str]:
+        """Remove these calls from memory, queues included. Give the ids of those still live.
+
+        A live call loses only its replay, since its subscribers go on following it.
+        """
+        live = {(log.call, log.run) for log in self._erase(matches)}
+        for subscription in self.subscriptions():
+            subscription.forget(lambda call, run: (call, run) not in live and matches(call, run))
+        return {call for call, _ in live}
+
+    def expire(self) -> None:
+        """Forget the calls that ended long ago, and those past the retention period."""
+        self._forget_ended_calls()
+        if self.retention_s < math.inf:
+            cutoff = time.time() - self.retention_s
+            self._erase(lambda _, run: start_time(run) < cutoff)
+
+    async def keep_expiring(self) -> None:
+        """Run until cancelled, so that an idle server forgets its last calls too."""
+        while True:
+            await asyncio.sleep(_EXPIRE_EVERY_S)
+            self.expire()
+
+    async def close(self, timeout_s: float) -> None:
         """Close every subscription, and give their readers time to finish."""
-        remaining = [each for group in self._subscriptions.values() for each in group]
+        remaining = self.subscriptions()
         for subscription in remaining:
             subscription.close()
-        deadline = time.monotonic() + patience_s
+        deadline = time.monotonic() + timeout_s
         while any(each.backlog for each in remaining) and time.monotonic() < deadline:
             await asyncio.sleep(0.01)
+
+    def _all_logs(self) -> list[CallLog]:
+        return [*self._live.values(), *(log for _, log in self._ended.values())]
 
     def _watching(self, call: str) -> Iterator[Subscription]:
         yield from self._subscriptions.get(None, ())
         yield from self._subscriptions.get(call, ())
 
-    def _tell(self, gap: Message) -> None:
+    def _note_change(self, subscription: Subscription) -> None:
+        if subscription.types & _ON_DEMAND:
+            self.on_interests_changed()
+
+    def _send_gap(self, gap: Message) -> None:
+        """A gap about another node's call passes every filter of types."""
         for subscription in self._watching(gap.call):
             if not subscription.own_only:
                 subscription.put(gap)
@@ -173,16 +179,24 @@ class Hub:
             self.revive(event.call, origin or Origin(None, log.run))
             return log
         self._ended.pop(event.call, None)
-        origin = origin or Origin(None, max(time.time_ns(), log.run + 1 if log else 0))
-        log = self._live[event.call] = CallLog(origin, log.seq if log else 0)
+        origin = origin or Origin(None, max(time.time_ns(), log.run + _RUN_STEP_NS if log else 0))
+        log = self._live[event.call] = CallLog(event.call, origin, log.seq if log else 0)
         return log
 
     def _retire(self, call: str) -> None:
         self._live[call].live = False
         self._ended[call] = time.monotonic(), self._live.pop(call)
-        self._forget_old_calls()
+        self._forget_ended_calls()
 
-    def _forget_old_calls(self) -> None:
+    def _erase(self, matches: CallFilter) -> list[CallLog]:
+        """Give the logs that had to stay, emptied, because their calls are live."""
+        found = [log for log in self._all_logs() if matches(log.call, log.run)]
+        for log in found:
+            log.erase()
+            self._ended.pop(log.call, None)
+        return [log for log in found if log.live]
+
+    def _forget_ended_calls(self) -> None:
         for call, (ended_at, log) in list(self._ended.items()):
             recent = time.monotonic() - ended_at < ENDED_CALL_S
             if recent and len(self._ended) <= ENDED_CALLS:
@@ -191,14 +205,17 @@ class Hub:
                 del self._ended[call]
 
     def _replay(self, subscription: Subscription, call: str, since: int) -> None:
-        self._forget_old_calls()
-        log = self.find(call) or CallLog(Origin(None, 0))
+        log = self.find(call) or CallLog(call, Origin(None, 0))
         if since > log.seq or 0 < since < log.earlier_seq:
             # The number may be from a call that is forgotten, or that had this id before.
-            subscription.put(_missed(call, None))
+            subscription.put(Message.of(missed(call, None)))
             since = 0 if since > log.seq else since
         if (forgotten := log.seq - len(log.recent) - since) > 0:
             subscription.miss(call, forgotten)
-        subscription.catch_up(log.after(since))
+        subscription.catch_up(log.after(since, "summary" in subscription.types))
         if log.lost:
-            subscription.put(Message.of(Gap(call=call, seq=None, lost="call")))
+            subscription.put(_lost(log))
+
+
+def _lost(log: CallLog) -> Message:
+    return Message.of(Gap(call=log.call, seq=None, lost="call"), log.run)

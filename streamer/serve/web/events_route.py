@@ -1,4 +1,4 @@
-"""`/v1/events`: events out."""
+"""`/v1/events`: the websocket on which subscribers get events."""
 
 import asyncio
 

@@ -31,12 +31,12 @@ export function historyView(complain) {
     downloadButton("Export corrections", "v1/corrections", "corrections.csv"))), list);
 }
 
-function row({ id, call, started, alerts, summary }) {
-  const closings = summary?.speakers.map((each) => each.closing_sentiment).filter((value) => value !== null) ?? [];
+function row({ id, call, started, alerts, summary, finished }) {
+  const closings = summary.speakers.map((each) => each.closing_sentiment).filter((value) => value !== null);
   return [
     h("a", { href: `#past=${id}` }, call),
     new Date(1000 * started).toLocaleString([], { dateStyle: "medium", timeStyle: "short" }),
-    summary ? clock(summary.duration) : "Unfinished",
+    clock(summary.duration) + (finished ? "" : " (unfinished)"),
     alerts,
     closings.map(signed).join(", ") || "–",
   ];
@@ -49,7 +49,10 @@ export async function pastCallView(id, complain) {
   events.forEach((event) => call.apply(event));
   const hindsight = await (await get(`${path}/hindsight`)).json();
   if (hindsight) call.apply(hindsight);
-  if (call.state === "live") call.state = "lost";
+  if (call.state !== "ended") {
+    call.state = "lost";
+    call.notes.add("This call was cut off, or is still going on. The summary covers its stored turns.");
+  }
 
   const labels = await (await get(`${path}/corrections`)).json();
 
