@@ -17,7 +17,7 @@ def requirements(*extras):
 
 
 def test_every_dependency_has_an_upper_bound():
-    every = requirements(*EXTRAS) + [*map(Requirement, PYPROJECT["build-system"]["requires"])]
+    every = [*requirements(*EXTRAS), *map(Requirement, PYPROJECT["build-system"]["requires"])]
     assert [r.name for r in every if "<" not in {each.operator for each in r.specifier}] == []
 
 
