@@ -1,6 +1,6 @@
 """Greedy Whisper transcripts of single utterances.
 
-Whisper expects 30 s, and loops when it gets less. So the encoder hears only the utterance and a
+Whisper expects 30 s, and loops when it gets less. So the encoder gets only the utterance and a
 short pause, and the decoder also gets a few ready-made frames that stand for the remaining silence.
 """
 
@@ -22,14 +22,17 @@ EMBEDDINGS, TOKENIZER, GENERATION = "embeddings.npy", "tokenizer.json", "generat
 WINDOW_FRAMES = 3000  # of 10 ms
 SILENT_FRAMES = 75  # each stands for an equal share of the window
 _FFT, _HOP = 400, 160
-_PAUSE_FRAMES, _LEAST_FRAMES = 150, 500
+_PAUSE_FRAMES, _MIN_FRAMES = 150, 500
 _SPEECH_RMS = 0.05
-_TOKENS_A_SECOND, _SPARE_TOKENS = 8, 8  # more than anyone says
-_SILENT_ABOVE, _GUESSED_BELOW = 0.6, -1.0  # Whisper's own test of a segment with no speech
-_SURELY_SILENT = 0.9
-_DOUBTFUL_ENGLISH = -2.0  # log odds
-_NOT_WORDS = re.compile(r"\[[^\]]*\]?|\([^)]*\)?|\*[^*]*\*?|[♪♫][^♪♫]*[♪♫]?|^\s*(?:>>|-)")
-_LOOP = re.compile(r"(\b[^\W\d]\D{1,60}?\W+)\1{4,}", re.IGNORECASE)
+_TOKENS_PER_SECOND, _SPARE_TOKENS = 8, 8  # more than anyone says
+_NO_SPEECH_THRESHOLD, _LOG_PROB_THRESHOLD = (
+    0.6,
+    -1.0,
+)  # Whisper's own test of a segment with no speech
+_SURE_NO_SPEECH = 0.9
+_UNLIKELY_ENGLISH = -2.0  # log odds
+_SOUND_TAGS = re.compile(r"\[[^\]]*\]?|\([^)]*\)?|\*[^*]*\*?|[♪♫][^♪♫]*[♪♫]?|^\s*(?:>>|-)")
+_REPETITION = re.compile(r"(\b[^\W\d]\D{1,60}?\W+)\1{4,}", re.IGNORECASE)
 
 
 class Transcript(NamedTuple):
@@ -59,7 +62,7 @@ def _mel_filters(bands: int) -> Floats:
 
 
 class Whisper:
-    """Threads may share it."""
+    """A converted Whisper model. Threads may share it."""
 
     def __init__(self, folder: Path) -> None:
         from tokenizers import Tokenizer
@@ -70,71 +73,80 @@ class Whisper:
         self._embeddings = np.load(folder / EMBEDDINGS, mmap_mode="r")
         with np.load(folder / TABLES) as tables:
             self._bands, self._positions = int(tables["bands"]), tables["positions"]
-            self._silence = list(zip(tables["keys"], tables["values"], strict=True))
+            self._silence_cache = list(zip(tables["keys"], tables["values"], strict=True))
         self._tokenizer = Tokenizer.from_file(str(folder / TOKENIZER))
         special = {t.content: n for n, t in self._tokenizer.get_added_tokens_decoder().items()}
         languages = json.loads((folder / GENERATION).read_bytes()).get("lang_to_id", {})
-        self._foreign = [number for name, number in languages.items() if name != "<|en|>"]
+        self._other_languages = [number for name, number in languages.items() if name != "<|en|>"]
         task = ("<|en|>", "<|transcribe|>") if languages else ()
         self._prompt = [
             special[name] for name in ("<|startoftranscript|>", *task, "<|notimestamps|>")
         ]
         self._end, self._no_speech = special["<|endoftext|>"], self._prompt[-1] - 1
 
-    def transcribe(self, samples: Floats, rate: int, doubt: float = 0) -> Transcript:
-        """It stops early, with no text, if the log odds of English are under `doubt`."""
+    def transcribe(self, samples: Floats, rate: int, min_english: float = 0) -> Transcript:
+        """One utterance's text, or none if the log odds of English are under `min_english`."""
         wave = widen(samples, rate)
-        feed = self._listen(wave * _SPEECH_RMS / (wave.std() + 1e-9))
-        opening = self._step(feed, self._prompt, 0)
-        first, english = _log_softmax(opening[0]), 99.0
-        if self._foreign:
-            english = first[self._prompt[1]] - np.logaddexp.reduce(first[self._foreign])
-        silent = np.exp(first[self._no_speech])
-        if silent > _SURELY_SILENT:
+        feed = self._encode(wave * _SPEECH_RMS / (wave.std() + 1e-9))
+        prompt_logits = self._decode(feed, self._prompt, 0)
+        log_probs, english = _log_softmax(prompt_logits[0]), 99.0
+        if self._other_languages:
+            english = log_probs[self._prompt[1]] - np.logaddexp.reduce(
+                log_probs[self._other_languages]
+            )
+        no_speech_prob = np.exp(log_probs[self._no_speech])
+        if no_speech_prob > _SURE_NO_SPEECH:
             return Transcript("", None)
-        if english < doubt:
+        if english < min_english:
             return Transcript("", float(english))
 
         tokens: list[int] = []
-        logits, sureness = opening[-1, : self._end], 0.0  # the first token may not be the end
-        for _ in range(_SPARE_TOKENS + int(_TOKENS_A_SECOND * len(wave) / WIDE_RATE)):
+        logits, sum_log_prob = (
+            prompt_logits[-1, : self._end],
+            0.0,
+        )  # the first token may not be the end
+        for _ in range(_SPARE_TOKENS + int(_TOKENS_PER_SECOND * len(wave) / WIDE_RATE)):
             best = int(logits.argmax())
-            sureness -= np.log(np.exp(logits - logits[best]).sum())
+            sum_log_prob -= np.log(np.exp(logits - logits[best]).sum())
             if best == self._end:
                 break
             position = len(self._prompt) + len(tokens)
-            logits = self._step(feed, [best], position)[0, : self._end + 1]
+            logits = self._decode(feed, [best], position)[0, : self._end + 1]
             tokens.append(best)
-        guessed = sureness / (len(tokens) + 1) < _GUESSED_BELOW
-        if guessed and (silent > _SILENT_ABOVE or english < _DOUBTFUL_ENGLISH):
+        low_confidence = sum_log_prob / (len(tokens) + 1) < _LOG_PROB_THRESHOLD
+        if low_confidence and (
+            no_speech_prob > _NO_SPEECH_THRESHOLD or english < _UNLIKELY_ENGLISH
+        ):
             return Transcript("", None)
         # Whisper may name a sound, as in "[Music]". Forbidding that would make it invent words.
-        text = _LOOP.sub(r"\1", _NOT_WORDS.sub(" ", self._tokenizer.decode(tokens)) + " ")
+        text = _REPETITION.sub(r"\1", _SOUND_TAGS.sub(" ", self._tokenizer.decode(tokens)) + " ")
         if not any(map(str.isalnum, text)):
             return Transcript("", None)
         return Transcript(" ".join(text.split()), float(english))
 
-    def _listen(self, wave: Floats) -> dict[str, Floats]:
-        frames = max(len(wave) // _HOP + _PAUSE_FRAMES, _LEAST_FRAMES)
-        heard = self._encoder.run(None, {"mel": log_mel(wave, self._bands, frames)})
+    def _encode(self, wave: Floats) -> dict[str, Floats]:
+        """The decoder's inputs: a full cross-attention cache, and an empty self-attention one."""
+        frames = max(len(wave) // _HOP + _PAUSE_FRAMES, _MIN_FRAMES)
+        cross = self._encoder.run(None, {"mel": log_mel(wave, self._bands, frames)})
         share = WINDOW_FRAMES // SILENT_FRAMES
-        own, first = heard[1].shape[1], -(-frames // share)
-        emphasis = np.repeat((0, np.log(share / 2)), (own, SILENT_FRAMES - first))
-        feed = {"emphasis": emphasis.astype(np.float32)}
-        for layer, (keys, values) in enumerate(self._silence):
+        encoded, first = cross[1].shape[1], -(-frames // share)
+        # A ready-made frame draws as much attention as all the frames that it stands for.
+        bias = np.repeat((0, np.log(share / 2)), (encoded, SILENT_FRAMES - first))
+        feed = {"cross_bias": bias.astype(np.float32)}
+        for layer, (keys, values) in enumerate(self._silence_cache):
             k, v = 2 * layer, 2 * layer + 1
-            feed[f"heard{k}"] = np.concatenate((heard[k], keys[:, :, first:]), axis=2)
-            feed[f"heard{v}"] = np.concatenate((heard[v], values[:, first:]), axis=1)
-            feed[f"said{k}"], feed[f"said{v}"] = keys[:, :, :0], values[:, :0]
+            feed[f"cross_cache{k}"] = np.concatenate((cross[k], keys[:, :, first:]), axis=2)
+            feed[f"cross_cache{v}"] = np.concatenate((cross[v], values[:, first:]), axis=1)
+            feed[f"self_cache{k}"], feed[f"self_cache{v}"] = keys[:, :, :0], values[:, :0]
         return feed
 
-    def _step(self, feed: dict[str, Floats], tokens: list[int], position: int) -> Floats:
-        """Give each token's logits for the next, and add the tokens to `feed`."""
+    def _decode(self, feed: dict[str, Floats], tokens: list[int], position: int) -> Floats:
+        """Give each token's logits for the next, and add the tokens to the cache in `feed`."""
         end = position + len(tokens)
         feed["embeddings"] = self._embeddings[tokens] + self._positions[position:end]
-        feed["order"] = np.triu(np.full((len(tokens), end), -1e9, np.float32), position + 1)
-        logits, *said = self._decoder.run(None, feed)
-        feed.update({f"said{index}": kept for index, kept in enumerate(said)})
+        feed["causal_mask"] = np.triu(np.full((len(tokens), end), -1e9, np.float32), position + 1)
+        logits, *self_cache = self._decoder.run(None, feed)
+        feed.update({f"self_cache{index}": array for index, array in enumerate(self_cache)})
         return logits
 
 

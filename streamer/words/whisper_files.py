@@ -1,10 +1,11 @@
-"""Fetch a Whisper checkpoint, and convert it once."""
+"""Fetch a Whisper checkpoint, convert it once, and rebuild whatever is found damaged."""
 
 import hashlib
 import logging
 import os
 import shutil
 import tempfile
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -22,54 +23,122 @@ REVISIONS = {
 }
 _WEIGHTS = "model.safetensors"
 _SOURCES = (whisper.GENERATION, whisper.TOKENIZER, _WEIGHTS)
-_LAYOUT = 1  # raise it when the converted files change
+# How the hub's checksums (ETags) of those three files begin, at each revision.
+_ETAGS = {
+    "tiny": ("4b26dd66b8f7bca3", "1e95340ff836fad1", "7ebd0e69e78190ff"),
+    "base": ("38eda87a0b22fdb8", "1e95340ff836fad1", "07cadb9f25677c8d"),
+    "small": ("d3823179a367fa91", "1e95340ff836fad1", "1d7734884874f1a1"),
+    "medium": ("dda8239f83dec12c", "1e95340ff836fad1", "62f73550fa6db24b"),
+    "large-v3-turbo": ("cbe752958dc3e467", "17456db595adc78a", "542566a422ae4f3f"),
+}
+_CONVERTED = (
+    whisper.ENCODER,
+    whisper.DECODER,
+    whisper.EMBEDDINGS,
+    whisper.TABLES,
+    whisper.TOKENIZER,
+    whisper.GENERATION,
+)
+_CHECKSUMS = "checksums.txt"
+_LAYOUT = 2  # raise it when the converted files change
 
 log = logging.getLogger(__name__)
 
 
 def prepare_whisper(name: str | Path) -> Path:
-    """The folder of the converted model. Only the first use of a size needs the network."""
-    if name in REVISIONS:
-        key = f"{name}-{REVISIONS[str(name)][:12]}"
-    elif all(Path(name, source).is_file() for source in _SOURCES):
-        weights = Path(name, _WEIGHTS).resolve()
-        key = hashlib.sha256(f"{weights} {weights.stat().st_mtime_ns}".encode()).hexdigest()[:16]
-    else:
-        raise BundleError(
-            f"Whisper {str(name)!r}: not one of {', '.join(REVISIONS)}, nor a folder with "
-            f"{', '.join(_SOURCES)}"
-        )
+    """The converted model's folder, checked. Only the first use of a size needs the network."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "erc-stream")
-    if (folder := cache / f"whisper{_LAYOUT}-{key}").is_dir():
+    if _is_intact(folder := cache / f"whisper{_LAYOUT}-{_cache_key(name)}"):
         return folder
+    if os.access(folder, os.F_OK):
+        log.warning("the copy of Whisper in %s is damaged; rebuilding it", folder)
     source = _fetch(str(name)) if name in REVISIONS else Path(name)
     try:
         cache.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=cache) as scratch:
-            _convert(source, whole := Path(scratch, "whisper"))
-            whole.rename(folder)
+        with tempfile.TemporaryDirectory(dir=cache, ignore_cleanup_errors=True) as scratch:
+            _convert(source, built := Path(scratch))
+            whisper.Whisper(built)  # so that a fault in the source is not kept
+            (built / _CHECKSUMS).write_bytes(_checksums(built))
+            # File by file, since another process may be reading the folder, or doing the same.
+            folder.mkdir(exist_ok=True)
+            for file in (*_CONVERTED, _CHECKSUMS):
+                (built / file).replace(folder / file)
     except OSError as error:
-        if not folder.is_dir():  # or another process was quicker
+        if not _is_intact(folder):  # or another process was quicker
             raise NetworkError(f"cannot keep Whisper in {cache}: {error.strerror}") from None
     except Exception as error:  # the readers' errors share no narrower base
         raise BundleError(f"Whisper {str(name)!r} cannot be read: {error!r}") from None
     return folder
 
 
+def _cache_key(name: str | Path) -> str:
+    if name in REVISIONS:
+        return f"{name}-{REVISIONS[str(name)][:12]}"
+    paths = [Path(name, source).resolve() for source in _SOURCES]
+    if not all(path.is_file() for path in paths):
+        raise BundleError(
+            f"Whisper {str(name)!r}: not one of {', '.join(REVISIONS)}, nor a folder with "
+            f"{', '.join(_SOURCES)}"
+        )
+    versions = [(path, path.stat().st_mtime_ns) for path in paths]
+    return hashlib.sha256(ascii(versions).encode()).hexdigest()[:16]
+
+
+def _is_intact(folder: Path) -> bool:
+    try:
+        return (folder / _CHECKSUMS).read_bytes() == _checksums(folder)
+    except OSError:
+        return False
+
+
+def _checksums(folder: Path) -> bytes:
+    """Each file's CRC-32, which is quick enough to take at every start."""
+    lines = []
+    for name in _CONVERTED:
+        checksum = 0
+        with (folder / name).open("rb") as file:
+            while piece := file.read(1 << 18):
+                checksum = zlib.crc32(piece, checksum)
+        lines.append(f"{checksum:08x} {name}\n")
+    return "".join(lines).encode()
+
+
 def _fetch(size: str) -> Path:
+    """The folder of the checkpoint in the hub's cache, with any missing or damaged file fetched."""
     from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
     from huggingface_hub import try_to_load_from_cache as cached
 
     repository, revision = f"openai/whisper-{size}", REVISIONS[size]
-    try:
-        if not all(cached(repository, name, revision=revision) for name in _SOURCES):
+    etags = dict(zip(_SOURCES, _ETAGS[size], strict=True))
+    found = {name: cached(repository, name, revision=revision) for name in _SOURCES}
+    paths = {name: Path(path) for name, path in found.items() if isinstance(path, str)}
+    if wanted := [n for n in _SOURCES if n not in paths or not _has_etag(paths[n], etags[n])]:
+        try:
             # Asked once, since a download would go on trying for half a minute with no network.
-            get_hf_file_metadata(hf_hub_url(repository, _SOURCES[0], revision=revision))
+            get_hf_file_metadata(hf_hub_url(repository, wanted[0], revision=revision))
             log.info("fetching Whisper %s from Hugging Face, this once", size)
-        paths = [hf_hub_download(repository, name, revision=revision) for name in _SOURCES]
-    except Exception as error:  # they depend on the hub's HTTP library
-        raise NetworkError(f"cannot fetch Whisper {size} ({type(error).__name__})") from None
-    return Path(paths[0]).parent
+            for name in wanted:
+                path = hf_hub_download(repository, name, revision=revision, force_download=True)
+                paths[name] = Path(path)
+        except Exception as error:  # they depend on the hub's HTTP library
+            raise NetworkError(f"cannot fetch Whisper {size} ({type(error).__name__})") from None
+    if not all(_has_etag(paths[name], etags[name]) for name in wanted):
+        raise NetworkError(f"cannot fetch Whisper {size} (the download has the wrong checksum)")
+    return paths[_WEIGHTS].parent
+
+
+def _has_etag(path: Path, etag: str) -> bool:
+    """The hub names a large file by its SHA-256, and a small one by its Git object id."""
+    try:
+        with path.open("rb") as file:
+            if path.name == _WEIGHTS:
+                digest = hashlib.file_digest(file, "sha256")
+            else:
+                data = file.read()
+                digest = hashlib.sha1(b"blob %d\0%b" % (len(data), data), usedforsecurity=False)
+    except OSError:
+        return False
+    return digest.hexdigest().startswith(etag)
 
 
 def _convert(source: Path, target: Path) -> None:
@@ -79,7 +148,6 @@ def _convert(source: Path, target: Path) -> None:
     from streamer.words.whisper_graphs import build_decoder, build_encoder
 
     weights = {key.removeprefix("model."): w for key, w in load_file(source / _WEIGHTS).items()}
-    target.mkdir()
     onnx.save(build_encoder(weights), target / whisper.ENCODER)
     onnx.save(build_decoder(weights), target / whisper.DECODER)
     np.save(target / whisper.EMBEDDINGS, weights["decoder.embed_tokens.weight"].astype(np.float16))
@@ -90,12 +158,12 @@ def _convert(source: Path, target: Path) -> None:
     hiss = np.random.default_rng(0).normal(0, 0.3, 1600).astype(np.float32)
     bands = weights["encoder.conv1.weight"].shape[1]
     mel = whisper.log_mel(hiss, bands, whisper.WINDOW_FRAMES)
-    heard = open_network(str(target / whisper.ENCODER)).run(None, {"mel": mel})
+    cross_cache = open_network(str(target / whisper.ENCODER)).run(None, {"mel": mel})
     stride = whisper.WINDOW_FRAMES // 2 // whisper.SILENT_FRAMES
     np.savez(
         target / whisper.TABLES,
         bands=bands,
         positions=weights["decoder.embed_positions.weight"].astype(np.float32),
-        keys=np.stack(heard[::2])[..., stride // 2 :: stride],
-        values=np.stack(heard[1::2])[:, :, stride // 2 :: stride],
+        keys=np.stack(cross_cache[::2])[..., stride // 2 :: stride],
+        values=np.stack(cross_cache[1::2])[:, :, stride // 2 :: stride],
     )

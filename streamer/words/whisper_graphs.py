@@ -14,10 +14,12 @@ from onnx import helper, numpy_helper
 
 HEAD_SIZE = 64
 _CONTRIB = "com.microsoft"
-_LARGEST = 63  # seven-bit weights cannot overflow on processors without VNNI
+_LARGEST_WEIGHT = 63  # seven-bit weights cannot overflow on processors without VNNI
 
 
 class _Graph:
+    """A builder of ONNX nodes. Each method returns the name of its output."""
+
     def __init__(self, weights: Mapping[str, np.ndarray]) -> None:
         self.weights = weights
         self._nodes: list[onnx.NodeProto] = []
@@ -36,13 +38,13 @@ class _Graph:
 
     def linear(self, values: str, name: str, factor: float = 1) -> str:
         weight = factor * self.weights[f"{name}.weight"].astype(np.float32).T
-        scale = np.abs(weight).max(axis=0).clip(min=1e-9) / _LARGEST
+        scale = np.abs(weight).max(axis=0).clip(min=1e-9) / _LARGEST_WEIGHT
         bias = factor * self.weights.get(f"{name}.bias", np.zeros_like(scale))
-        steps = np.round(weight / scale).astype(np.int8)
+        quantized = np.round(weight / scale).astype(np.int8)
         # Each frame gets its own scale: a few of Whisper's are far larger than the rest.
         peaks = self.op("ReduceMax", self.op("Abs", values), [1])
-        levelled = self.op("Div", values, peaks)
-        product = self.op("DynamicQuantizeMatMul", levelled, steps, scale, domain=_CONTRIB)
+        scaled = self.op("Div", values, peaks)
+        product = self.op("DynamicQuantizeMatMul", scaled, quantized, scale, domain=_CONTRIB)
         return self.op("Add", self.op("Mul", product, peaks), bias)
 
     def norm(self, values: str, name: str) -> str:
@@ -53,7 +55,7 @@ class _Graph:
             "Gelu", self.op("Conv", values, *self._pair(name), pads=[1, 1], strides=[stride])
         )
 
-    def heads(self, values: str, name: str, part: str) -> str:
+    def project_heads(self, values: str, name: str, part: str) -> str:
         projected = self.linear(
             values, f"{name}.{part}_proj", HEAD_SIZE**-0.5 if part == "q" else 1
         )
@@ -61,10 +63,10 @@ class _Graph:
         return self.op("Transpose", split, perm=[1, 2, 0] if part == "k" else [1, 0, 2])
 
     def attend(self, normed: str, name: str, keys: str, values: str, bias: str = "") -> str:
-        scores = self.op("MatMul", self.heads(normed, name, "q"), keys)
+        scores = self.op("MatMul", self.project_heads(normed, name, "q"), keys)
         weights = self.op("Softmax", self.op("Add", scores, bias) if bias else scores)
-        mixed = self.op("Transpose", self.op("MatMul", weights, values), perm=[1, 0, 2])
-        return self.linear(self.op("Flatten", mixed), f"{name}.out_proj")
+        context = self.op("Transpose", self.op("MatMul", weights, values), perm=[1, 0, 2])
+        return self.linear(self.op("Flatten", context), f"{name}.out_proj")
 
     def feed_forward(self, states: str, layer: str) -> str:
         wide = self.linear(self.norm(states, f"{layer}.final_layer_norm"), f"{layer}.fc1")
@@ -97,26 +99,36 @@ def build_encoder(weights: Mapping[str, np.ndarray]) -> onnx.ModelProto:
     states = graph.op("Add", states, positions)
     for layer in graph.layers("encoder"):
         normed, name = graph.norm(states, f"{layer}.self_attn_layer_norm"), f"{layer}.self_attn"
-        attended = graph.attend(normed, name, *(graph.heads(normed, name, part) for part in "kv"))
+        attended = graph.attend(
+            normed, name, *(graph.project_heads(normed, name, part) for part in "kv")
+        )
         states = graph.feed_forward(graph.op("Add", states, attended), layer)
     states = graph.norm(states, "encoder.layer_norm")
     names = [f"{layer}.encoder_attn" for layer in graph.layers("decoder")]
-    return graph.finish(["mel"], [graph.heads(states, name, p) for name in names for p in "kv"])
+    return graph.finish(
+        ["mel"], [graph.project_heads(states, name, p) for name in names for p in "kv"]
+    )
 
 
 def build_decoder(weights: Mapping[str, np.ndarray]) -> onnx.ModelProto:
-    """`order` and `emphasis` are added to the attention over tokens, and over the sound."""
-    graph, states, memory = _Graph(weights), "embeddings", []
+    """`causal_mask` is added to the self-attention scores, and `cross_bias` to the cross ones.
+
+    `self_cache0` and `cross_cache0` are the first layer's keys, `...1` its values, and so on.
+    """
+    graph, states, self_cache = _Graph(weights), "embeddings", []
     for number, layer in enumerate(layers := graph.layers("decoder")):
         normed, name = graph.norm(states, f"{layer}.self_attn_layer_norm"), f"{layer}.self_attn"
-        keys = graph.op("Concat", f"said{2 * number}", graph.heads(normed, name, "k"), axis=2)
-        values = graph.op("Concat", f"said{2 * number + 1}", graph.heads(normed, name, "v"), axis=1)
-        memory += [keys, values]
-        states = graph.op("Add", states, graph.attend(normed, name, keys, values, "order"))
+        k, v = 2 * number, 2 * number + 1
+        keys = graph.op("Concat", f"self_cache{k}", graph.project_heads(normed, name, "k"), axis=2)
+        values = graph.op(
+            "Concat", f"self_cache{v}", graph.project_heads(normed, name, "v"), axis=1
+        )
+        self_cache += [keys, values]
+        states = graph.op("Add", states, graph.attend(normed, name, keys, values, "causal_mask"))
         normed = graph.norm(states, f"{layer}.encoder_attn_layer_norm")
-        sound = f"heard{2 * number}", f"heard{2 * number + 1}", "emphasis"
-        attended = graph.attend(normed, f"{layer}.encoder_attn", *sound)
+        cross = f"cross_cache{k}", f"cross_cache{v}", "cross_bias"
+        attended = graph.attend(normed, f"{layer}.encoder_attn", *cross)
         states = graph.feed_forward(graph.op("Add", states, attended), layer)
     logits = graph.linear(graph.norm(states, "decoder.layer_norm"), "decoder.embed_tokens")
-    kept = [f"{kind}{index}" for kind in ("said", "heard") for index in range(2 * len(layers))]
-    return graph.finish(["embeddings", "order", "emphasis", *kept], [logits, *memory])
+    caches = [f"{kind}_cache{n}" for kind in ("self", "cross") for n in range(2 * len(layers))]
+    return graph.finish(["embeddings", "causal_mask", "cross_bias", *caches], [logits, *self_cache])
