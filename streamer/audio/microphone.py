@@ -1,5 +1,7 @@
 """Capture through PortAudio, at the device's own rate. Capture never waits for its reader."""
 
+import logging
+import sys
 import threading
 import time
 from collections import deque
@@ -17,6 +19,14 @@ BUFFER_S = 30.0  # audio held for a stalled reader; past it, new audio is droppe
 _BLOCK_S = 0.02
 _DEAD_AFTER_S = 3.0
 _SEE_DEVICES = "run `erc-stream devices` to see what is connected"
+_SILENT_FOR_S = 3.0  # a real microphone's noise is never exactly zero for this long
+_HOST_ERROR = -9999  # PortAudio's paUnanticipatedHostError
+_PERMISSION = {
+    "darwin": "allow this terminal in System Settings > Privacy & Security > Microphone",
+    "win32": "allow desktop apps in Settings > Privacy & security > Microphone",
+}
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -54,6 +64,10 @@ def find_device(wanted: str | None) -> Device:
     matches = [device for device in devices if wanted in (str(device.index), device.name)][:1]
     if not matches and not wanted.isdecimal():
         matches = [device for device in devices if wanted.casefold() in device.name.casefold()]
+    if len(matches) > 1:  # Windows lists each device once for each of its sound interfaces
+        sounddevice = _import_sounddevice()
+        usual = sounddevice.query_hostapis(sounddevice.default.hostapi)["devices"]
+        matches = [device for device in matches if device.index in usual] or matches
     if len(matches) != 1:
         problem = "several microphones match" if matches else "no microphone matches"
         raise DeviceError(f"{problem} {wanted!r}: {_SEE_DEVICES}")
@@ -69,6 +83,7 @@ class Microphone:
         self._blocks: deque[Floats | float] = deque()
         self._arrived = threading.Event()
         self._dropped_s = 0.0
+        self._silent_s: float | None = 0.0  # None once there has been sound, or a warning
         self._last_block_at = time.monotonic()
         sounddevice = _import_sounddevice()
         try:
@@ -82,15 +97,19 @@ class Microphone:
             )
             self._stream.start()
         except sounddevice.PortAudioError as error:
-            raise DeviceError(
-                f"cannot open {device.name} ({error.args[0]}): is another program using it?"
-            ) from None
+            advice = "is another program using it?"
+            if _HOST_ERROR in error.args[1:2]:
+                advice = f"access may be denied; {_permission_advice()}, or close what is using it"
+            raise DeviceError(f"cannot open {device.name} ({error.args[0]}): {advice}") from None
 
     def read(self, timeout_s: float) -> Floats | float | None:
         """The next (time, channels) block, or the seconds lost before it; None on timeout."""
         self._arrived.clear()
         if self._blocks or self._arrived.wait(timeout_s):
-            return self._blocks.popleft() if self._blocks else None
+            block = self._blocks.popleft() if self._blocks else None
+            if isinstance(block, np.ndarray):
+                self._warn_if_silent(block)
+            return block
         if not self._stream.active or time.monotonic() - self._last_block_at > _DEAD_AFTER_S:
             raise DeviceError(
                 f"{self.name} stopped; if it was unplugged, reconnect it and start again"
@@ -103,6 +122,20 @@ class Microphone:
     def rest(self) -> list[Floats | float]:
         """After `close`: what was captured or lost, and not yet read."""
         return [*self._blocks, *([self._dropped_s] if self._dropped_s else [])]
+
+    def _warn_if_silent(self, block: Floats) -> None:
+        """macOS gives zeros when access is denied. So does an idle virtual device: go on."""
+        if self._silent_s is None or block.any():
+            self._silent_s = None
+            return
+        self._silent_s += len(block) / self.rate
+        if self._silent_s >= _SILENT_FOR_S:
+            self._silent_s = None
+            log.warning(
+                "%r gives only zeros: it is muted or idle, or access is denied; %s",
+                self.name,
+                _permission_advice(),
+            )
 
     def _capture(self, block: Floats, size: int, _: Any, status: Any) -> None:
         now, seconds = time.monotonic(), size / self.rate
@@ -117,6 +150,10 @@ class Microphone:
             self._dropped_s = 0.0
         self._blocks.append(np.array(block))
         self._arrived.set()
+
+
+def _permission_advice() -> str:
+    return _PERMISSION.get(sys.platform, "check the system's sound and privacy settings")
 
 
 def _import_sounddevice() -> ModuleType:

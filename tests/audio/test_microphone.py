@@ -29,6 +29,9 @@ from support import (
 )
 from websockets.sync.client import connect
 
+from streamer.audio.microphone import Microphone, find_device
+from streamer.errors import DeviceError
+
 MIC = ("--mic", "--device", "pulse", "--json")
 
 
@@ -88,6 +91,17 @@ def test_speech_in_the_room_reaches_a_subscriber(room, tracker, example, tmp_pat
     expected = stretches(turns(hear(tracker, audio)))
     assert found[:, 0].tolist() == expected[:, 0].tolist()
     assert found[:, 2] - found[:, 1] == pytest.approx(expected[:, 2] - expected[:, 1], abs=0.25)
+
+
+def test_a_device_that_gives_only_zeros_is_named_and_heard_when_it_wakes(room):
+    with started(*MIC, env=room.env) as process:
+        assert "gives only zeros" in process.stderr.readline()
+        with room.play(EXAMPLE) as player:
+            assert read_until("turn", process)[-1]["emotion"]
+            player.kill()
+        process.send_signal(signal.SIGINT)
+        assert "zeros" not in process.communicate(timeout=20)[1]
+    assert process.returncode == 0
 
 
 def test_unplugging_in_mid_turn_finishes_it_and_says_what_to_do(room):
@@ -160,3 +174,34 @@ def test_no_portaudio_or_no_microphone_says_what_to_do(tmp_path, module, advice)
     result = run("--mic", "--port", 0, env=os.environ | {"PYTHONPATH": str(tmp_path)})
     assert (result.returncode, len(result.stderr.splitlines())) == (1, 1)
     assert advice in result.stderr
+
+
+@pytest.fixture
+def windows(monkeypatch):
+    """A stand-in for PortAudio on Windows, with access to the microphone turned off."""
+
+    class PortAudioError(Exception):
+        pass
+
+    def refuse(**_):
+        raise PortAudioError("Unanticipated host error", -9999, (0, 1, "Undefined external error."))
+
+    headset = {"name": "Headset (USB)", "max_input_channels": 1, "default_samplerate": 44_100}
+    module = SimpleNamespace(
+        PortAudioError=PortAudioError,
+        InputStream=refuse,
+        default=SimpleNamespace(device=(0, 0), hostapi=1),
+        query_devices=lambda: [headset | {"index": index} for index in range(3)],
+        query_hostapis=lambda index: {"devices": [index]},
+    )
+    monkeypatch.setitem(sys.modules, "sounddevice", module)
+    monkeypatch.setattr("streamer.audio.microphone.sys", SimpleNamespace(platform="win32"))
+
+
+def test_a_host_error_points_to_the_privacy_settings(windows):
+    with pytest.raises(DeviceError, match=r"host error.*denied; allow desktop apps in Settings"):
+        Microphone(find_device(None), 1)
+
+
+def test_a_device_that_each_sound_interface_lists_is_one_match(windows):
+    assert find_device("headset").index == 1
