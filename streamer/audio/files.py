@@ -1,116 +1,198 @@
 """Audio files of any common kind, decoded by FFmpeg's libraries a block at a time."""
 
-import struct
-from collections.abc import Iterator
+import itertools
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from types import TracebackType
 from typing import Self
 
 import av
 import numpy as np
 
+from streamer.audio.containers import STANDARD_INPUT, MediaFile, choose_tracks
+from streamer.audio.decoding import Decoder
 from streamer.audio.frames import check_format
+from streamer.audio.timeline import MAX_LAG_S, Piece, Stamped, TrackClock, TrackMerger
 from streamer.errors import AudioError
 from streamer.inference import Floats
 
-# Containers that hold their own audio. Playlists are left out: they would open other files or URLs.
-_CONTAINERS = "wav,w64,aiff,au,caf,flac,mp3,aac,ac3,mov,ogg,matroska,asf,amr,nistsphere,wv,avi,gsm"
+MAX_FILLED_SAMPLES = 1 << 26  # of silence that `read_audio` makes up, over all channels: 256 MiB
 _MISSING_TOLERANCE_S = 0.5
-_UNKNOWN_WAV_SIZE = 0x7FFF0000  # from here up, a streaming writer's way to say "no length"
+# One corrupt timestamp can shift a Matroska cluster, of 5 s. A live pipe cannot wait that long.
+_CONFIRM_S, _CONFIRM_IF_PIPE_S = 6.0, 1.0
+_OPUS_PAUSE_S = 0.5  # in silence, Opus may send only one packet in 0.4 s; nothing is lost
+
+log = logging.getLogger(__name__)
 
 
 class AudioFile:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        try:
-            self._file = path.open("rb")
-        except OSError as error:
-            reason = "it is a folder" if path.is_dir() else str(error.strerror).lower()
-            raise AudioError(f"{path}: {reason}") from None
-        try:
-            self._open()
-        except BaseException:
-            self._file.close()
-            raise
+    """A recording, a pipe, or `-` for standard input.
 
-    def _open(self) -> None:
-        self._header = self._file.peek(12)[:12]
-        if not self._header:
-            raise AudioError(f"{self.path}: the file is empty")
-        try:
-            self._container = av.open(
-                self._file, "r", container_options={"format_whitelist": _CONTAINERS}
-            )
-        except (av.FFmpegError, OSError):
-            raise AudioError(f"{self.path}: not audio, or too damaged to open") from None
-        streams = self._container.streams.audio
-        if not streams or streams[0].codec_context is None:
-            raise AudioError(f"{self.path}: the file has no audio track that can be decoded")
-        self._stream = streams[0]
-        self.rate: int = self._stream.codec_context.sample_rate
-        self.channels: int = self._stream.codec_context.layout.nb_channels
-        try:
+    One audio track keeps its channels. Of several, each is mixed down to one channel.
+    """
+
+    def __init__(self, path: Path, stopped: Callable[[], bool] = lambda: False) -> None:
+        """Once `stopped` is true, a pipe counts as ended, even if its writer is silent."""
+        self.name = "standard input" if path == STANDARD_INPUT else str(path)
+        with ExitStack() as resources, self._naming_errors():
+            self._media = MediaFile(path, resources, stopped)
+            self._tracks = choose_tracks(self._media.container, self.name)
+            self._decoder = Decoder(self._media.container, self._tracks)
+            frames = iter(self._decoder)
+            # Headers may leave the format out, or get it wrong; a decoded frame has it.
+            if (first := next(frames, None)) is None:
+                raise AudioError("the file holds no audio")
+            self._frames = itertools.chain([first], frames)
+            self.rate: int = max(first.frame.sample_rate, *(t.cctx.rate for t in self._tracks))
+            several = len(self._tracks) > 1
+            self.channels: int = len(self._tracks) if several else first.frame.layout.nb_channels
             check_format(self.rate, self.channels)
-        except AudioError as error:
-            raise AudioError(f"{self.path}: {error}") from None
+            self._resources = resources.pop_all()
+        self.is_pipe = self._media.is_pipe
 
     @property
-    def seconds(self) -> float | None:
-        """The length that the file states, if it does."""
-        stream = self._stream
-        return (
-            float(stream.duration * stream.time_base)
-            if stream.duration and stream.time_base
-            else None
-        )
+    def share_read(self) -> float:
+        """How much of the file has been read, from 0 to 1; 0 for a pipe."""
+        return self._media.share_read
 
-    def blocks(self, seconds: float) -> Iterator[Floats]:
-        """Yield (time, channels) samples. Damage raises only after the audio before it."""
-        size, decoded = max(1, round(seconds * self.rate)), 0
-        # Packed output, since PyAV's planar frames break beyond eight channels.
-        layout = self._stream.codec_context.layout
-        converter = av.AudioResampler("flt", layout, self.rate, frame_size=size)
+    def blocks(self, seconds: float) -> Iterator[Floats | float]:
+        """Yield (time, channels) samples, at most `seconds` long, or the seconds that are missing.
+
+        A file that is cut short raises only after the audio that it has.
+        """
+        size, width = max(1, round(seconds * self.rate)), self.channels // len(self._tracks)
+        first_time = self._decoder.first_time
+        origin = None if first_time is None else round(first_time * self.rate)
+        merger = TrackMerger(len(self._tracks), width, self.rate, size, origin)
+        reached_s = 0.0
+
+        def merged() -> Iterator[Floats | float]:
+            for track, piece in self._pieces(width, size):
+                yield from merger.push(track, piece)
+            yield from merger.flush()
+
+        with self._naming_errors():
+            for block in merged():
+                reached_s += block if isinstance(block, float) else len(block) / self.rate
+                yield block
+            if merger.dropped_late:
+                raise AudioError(
+                    f"its tracks are stored over {MAX_LAG_S:g} s apart, so some audio was left "
+                    "out; rewrite it with `ffmpeg -i IN -map 0:a -c copy OUT`"
+                )
+            if self._cut_short(reached_s):
+                raise AudioError(f"the file is truncated or damaged after {reached_s:.1f} s")
+
+    def _pieces(self, width: int, size: int) -> Iterator[tuple[int, Piece]]:
+        confirm_s = _CONFIRM_IF_PIPE_S if self.is_pipe else _CONFIRM_S
+        tracks = [_Track(each, self.rate, width, size, confirm_s) for each in self._tracks]
         damaged = False
-
-        def frames() -> Iterator[av.AudioFrame]:
-            nonlocal damaged
-            try:
-                for frame in self._container.decode(self._stream):
-                    frame.pts = None
-                    yield from converter.resample(frame)
-            except (av.FFmpegError, OSError, ValueError):
+        for place, frame, time, after_damage in self._frames:
+            if after_damage and not damaged:
                 damaged = True
-            yield from converter.resample(None)
+                log.warning("%r is damaged; what cannot be decoded is left out", self.name)
+            stamped = Stamped(frame, time, frame.samples / frame.sample_rate, after_damage)
+            for piece in tracks[place].push(stamped):
+                yield place, piece
+        for place, track in enumerate(tracks):
+            for piece in track.flush():
+                yield place, piece
 
-        for frame in frames():
-            decoded += frame.samples
-            yield np.asarray(frame.to_ndarray(), np.float32).reshape(-1, self.channels)
-        if not decoded:
-            raise AudioError(f"{self.path}: the file holds no audio")
-        if damaged or self._cut_short(decoded / self.rate):
-            at = decoded / self.rate
-            raise AudioError(f"{self.path}: the file is truncated or damaged after {at:.1f} s")
-
-    def _cut_short(self, decoded_s: float) -> bool:
-        if self._header.startswith(b"RIFF") and self._file.seekable():
-            # FFmpeg trims a WAV's stated length to what is there, so ask the header itself.
-            (stated,) = struct.unpack_from("<I", self._header, 4)
-            return bool(self.path.stat().st_size + 64 < stated < _UNKNOWN_WAV_SIZE)
+    def _cut_short(self, reached_s: float) -> bool:
+        if self._decoder.ends_in_damage or not self._media.complete:
+            return True
         # Elsewhere a stated length may be only a guess from the bit rate.
-        exact = self._container.format.name.split(",")[0] in ("flac", "mov", "aiff")
-        return exact and decoded_s < (self.seconds or 0) - _MISSING_TOLERANCE_S
+        exact = self._media.container.format.name.split(",")[0] in ("flac", "mov")
+        stated_s = max(float((t.duration or 0) * t.time_base) for t in self._tracks)
+        return exact and reached_s < stated_s - _MISSING_TOLERANCE_S
+
+    @contextmanager
+    def _naming_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (AudioError, OSError, av.FFmpegError) as error:
+            reason = str(getattr(error, "strerror", "") or "").lower() or error
+            raise AudioError(f"{self.name}: {reason}") from None
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
+    def __exit__(self, *_: object) -> None:
+        self._resources.close()
+
+
+class _Track:
+    """Turns one track's frames, whose format may change, into pieces of one rate and width."""
+
+    def __init__(
+        self, stream: av.AudioStream, rate: int, width: int, size: int, confirm_s: float
     ) -> None:
-        self._container.close()
-        self._file.close()
+        self._rate, self._width, self._size = rate, width, size
+        self._pause_s = _OPUS_PAUSE_S if stream.cctx.codec.canonical_name == "opus" else 0.0
+        self._clock = TrackClock[av.AudioFrame](confirm_s)
+        self._position: int | None = None
+        self._resampler: av.AudioResampler | None = None
+        self._format: tuple[str, str, int] | None = None
+
+    def push(self, frame: Stamped[av.AudioFrame]) -> Iterator[Piece]:
+        if self._position is None:
+            self._position = round((frame.time or 0) * self._rate)
+        for hole_s, placed in self._clock.push(frame):
+            yield from self._convert(hole_s, placed)
+
+    def flush(self) -> Iterator[Piece]:
+        for hole_s, placed in self._clock.flush():
+            yield from self._convert(hole_s, placed)
+        yield from self._resample(None)
+
+    def _convert(self, hole_s: float, placed: Stamped[av.AudioFrame]) -> Iterator[Piece]:
+        frame = placed.item
+        frame_format = frame.format.name, frame.layout.name, frame.sample_rate
+        if hole_s or frame_format != self._format:
+            yield from self._resample(None)
+            # Packed output, since PyAV's planar frames break beyond eight channels.
+            self._resampler = av.AudioResampler("flt", frame.layout, self._rate, self._size)
+            self._format = frame_format
+            missing = round(hole_s * self._rate)
+            if hole_s < self._pause_s and not placed.after_damage:
+                yield self._next_piece(np.zeros((missing, self._width), np.float32))
+            else:
+                self._position = (self._position or 0) + missing
+        frame.pts = None
+        yield from self._resample(frame)
+
+    def _resample(self, frame: av.AudioFrame | None) -> Iterator[Piece]:
+        for block in self._resampler.resample(frame) if self._resampler else ():
+            samples = np.asarray(block.to_ndarray(), np.float32).reshape(block.samples, -1)
+            if samples.shape[1] != self._width:
+                samples = _mix_down(samples).repeat(self._width, axis=1)
+            yield self._next_piece(samples)
+
+    def _next_piece(self, samples: Floats) -> Piece:
+        piece = Piece(self._position or 0, samples)
+        self._position = piece.end
+        return piece
+
+
+def _mix_down(samples: Floats) -> Floats:
+    """(time, 1): the channels' mean, with any that is the first one inverted turned back."""
+    with np.errstate(all="ignore"):  # corrupt floats are silenced later
+        power = np.square(samples).sum(axis=0)
+        inverted = (samples * samples[:, :1]).sum(axis=0) < -0.9 * np.sqrt(power * power[0])
+        return np.where(inverted, -samples, samples).mean(axis=1, keepdims=True)
 
 
 def read_audio(path: Path) -> tuple[Floats, int]:
-    """A whole file as (time, channels) samples, and their rate."""
+    """A whole file as (time, channels) samples, silent where any are missing, and their rate."""
     with AudioFile(path) as file:
-        return np.concatenate(list(file.blocks(10))), file.rate
+        blocks, filled = [], 0
+        for block in file.blocks(10):
+            if isinstance(block, float):
+                missing = round(block * file.rate)
+                if (filled := filled + missing * file.channels) > MAX_FILLED_SAMPLES:
+                    most_s = MAX_FILLED_SAMPLES / file.channels / file.rate
+                    raise AudioError(f"{file.name}: over {most_s:.0f} s of its audio is missing")
+                block = np.zeros((missing, file.channels), np.float32)
+            blocks.append(block)
+        return np.concatenate(blocks), file.rate
