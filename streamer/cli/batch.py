@@ -10,16 +10,19 @@ from pathlib import Path
 from streamer.audio.endpointer import BLOCK_S
 from streamer.audio.files import AudioFile
 from streamer.cli import INTERRUPTED
-from streamer.cli.chats import is_chat, play_chats
+from streamer.cli.chats import Finish, is_chat, play_chats
 from streamer.cli.display import print_events, printable, report
 from streamer.cli.publishing import publish_all
-from streamer.cli.sources import name_calls
+from streamer.cli.sources import CallIds, name_calls, unless_stopped
 from streamer.errors import AudioError, InputError, StreamerError
-from streamer.events import Event
+from streamer.events import Event, Hindsight
 from streamer.serve.settings import Settings
+from streamer.session.call import Call
 from streamer.session.chat import Chat
 from streamer.storage.report import write_report
 from streamer.tracker import Tracker
+
+_PIPE_BLOCK_S = 0.1  # a pipe may be live
 
 
 def process(
@@ -29,7 +32,9 @@ def process(
     as_json: bool,
     page: Path | None,
     record: Callable[[list[Event]], None],
+    rescored: bool,
 ) -> int:
+    """Run the files, and give the exit status. `rescored` says that turns come with hindsight."""
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: sys.exit(INTERRUPTED) if stop.is_set() else stop.set())
@@ -37,33 +42,36 @@ def process(
     kept: list[Event] = []
 
     names = name_calls(paths)
-    taken = {name for path, name in zip(paths, names, strict=True) if not is_chat(path)}
+    ids = CallIds(name for path, name in zip(paths, names, strict=True) if not is_chat(path))
 
     def complain(error: StreamerError) -> None:
         report(error)
         failed.append(error)
 
     def open_chat(name: str) -> Chat:
-        if name in taken:
-            raise InputError(f"the call {name!r} is in another file too")
-        chat = tracker.open_chat(call=name, roles=settings.roles)
-        taken.add(name)
-        return chat
+        return tracker.open_chat(call=name, roles=settings.roles)
+
+    def finish(conversation: Call | Chat, error: str | None) -> list[Event]:
+        events = conversation.end(error)
+        if settings.store and not rescored:
+            events.insert(-1, conversation.hindsight())  # before `call_end`, as a server does
+        return events
 
     def results() -> Iterator[list[Event]]:
         with _progress(len(paths), as_json) as show_progress:
             for index, (path, name) in enumerate(zip(paths, names, strict=True)):
                 played = (
-                    play_chats(path, open_chat, complain, stop)
+                    play_chats(path, ids, open_chat, finish, complain, stop)
                     if is_chat(path)
-                    else _hear(path, name, tracker, settings, stop)
+                    else _hear(path, name, tracker, settings, finish, stop)
                 )
                 try:
                     for events, share in played:
-                        print_events(events, as_json)
-                        record(events)
+                        shown: list[Event] = [e for e in events if not isinstance(e, Hindsight)]
+                        print_events(shown, as_json)
+                        record(shown)
                         show_progress(path, index + share)
-                        kept.extend(events if page else ())
+                        kept.extend(shown if page else ())
                         yield events
                 except (AudioError, InputError) as error:
                     complain(error)
@@ -77,10 +85,15 @@ def process(
 
 
 def _hear(
-    path: Path, name: str, tracker: Tracker, settings: Settings, stop: threading.Event
+    path: Path,
+    name: str,
+    tracker: Tracker,
+    settings: Settings,
+    finish: Finish,
+    stop: threading.Event,
 ) -> Iterator[tuple[list[Event], float]]:
     """Yield events with the share of the file that is done."""
-    with AudioFile(path) as file:
+    with unless_stopped(stop.is_set), AudioFile(path, stop.is_set) as file:
         try:
             call = tracker.open_call(
                 file.rate,
@@ -90,17 +103,19 @@ def _hear(
                 speakers=settings.speakers,
             )
         except InputError as error:
-            raise AudioError(f"{path}: {error}") from None
+            raise AudioError(f"{file.name}: {error}") from None
         try:
-            for block in file.blocks(BLOCK_S):
-                yield call.push(block), min(1, call.seconds / (file.seconds or 1e9))
-                if stop.is_set():
-                    break
+            with unless_stopped(stop.is_set):
+                for block in file.blocks(_PIPE_BLOCK_S if file.is_pipe else BLOCK_S):
+                    events = call.skip(block) if isinstance(block, float) else call.push(block)
+                    yield events, file.share_read
+                    if stop.is_set():
+                        break
         except AudioError as error:
             if call.seconds:
-                yield call.end(str(error).removeprefix(f"{path}: ")), 1
+                yield finish(call, str(error).removeprefix(f"{file.name}: ")), 1
             raise
-        yield call.end("interrupted" if stop.is_set() else None), 1
+        yield finish(call, "interrupted" if stop.is_set() else None), 1
 
 
 @contextmanager

@@ -42,7 +42,7 @@ async def follow(
     async with serving(settings, tracker) as server:
         for name, opener in openers.items():
             try:
-                with opener() as source:
+                async with opener() as source:
                     call = tracker.open_call(
                         source.rate,
                         source.channels,

@@ -8,15 +8,29 @@ from typing import Any, TypeVar
 
 Result = TypeVar("Result")
 
+_WAKE_EVERY_S = 0.2
+
 
 def run(main: Coroutine[Any, Any, Result]) -> Result:
     # Threads that come back from a network should not wait the usual 5 ms for the interpreter.
     sys.setswitchinterval(0.001)
     if sys.platform == "win32":
-        return asyncio.run(main)
+        return _run_on_selector(main)
     import uvloop
 
     return uvloop.run(main)
+
+
+def _run_on_selector(main: Coroutine[Any, Any, Result]) -> Result:
+    """Windows' default loop lacks `add_reader`, which aiomqtt needs."""
+    with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
+        loop = runner.get_loop()
+
+        def wake() -> None:  # there, Ctrl-C does not interrupt an idle `select`
+            loop.call_later(_WAKE_EVERY_S, wake)
+
+        wake()
+        return runner.run(main)
 
 
 def on_signals(stop: Callable[[int], None]) -> None:

@@ -49,7 +49,10 @@ def command(
     token: str | None,
     ca: Path | None,
 ) -> None:
-    """Stream a file or --mic to the server at URL (ws://HOST:PORT), and print its events."""
+    """Stream a file or --mic to the server at URL (ws://HOST:PORT), and print its events.
+
+    As a file, - is standard input.
+    """
     check_source(files, mic, device, channels)
     if len(files) > 1:
         raise click.UsageError("send takes one file")
@@ -63,7 +66,7 @@ def command(
 
     async def main() -> None:
         stop = loop.stop_event()
-        with (
+        async with (
             open_microphone(device, channels or (speakers and 1), roles, stop)
             if mic
             else open_recording(files[0], realtime, stop)

@@ -1,5 +1,6 @@
 """`erc-stream FILE...` and `erc-stream --mic`."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from streamer.cli import options
 from streamer.cli.chats import is_chat
 from streamer.cli.rttm import rttm_writer
 from streamer.cli.sources import check_source
+from streamer.errors import InputError
 
 _EPILOG = """\b
 Other commands, each with its own --help:
@@ -53,7 +55,7 @@ def command(
     rttm: Path | None,
     **values: Any,
 ) -> int:
-    """Tell how each speaker sounds, turn by turn. Each audio file is one call.
+    """Tell how each speaker sounds, turn by turn. Each audio file is one call; - is standard input.
 
     A .jsonl or .csv file holds chats: a row for each turn, with call, speaker and text.
 
@@ -62,6 +64,12 @@ def command(
     check_source(files, mic, device, channels)
     if rttm and rttm.suffix.lower() != ".rttm" and rttm.is_file():
         raise click.UsageError(f"--rttm takes the name of its output, and would overwrite {rttm}")
+    if report and report.suffix.lower() not in (".html", ".htm"):
+        raise click.UsageError("--report takes the name of an .html file")
+    if (mic or realtime) and (report or values["hindsight"]):
+        raise click.UsageError("--report and --hindsight do not go with --mic or --realtime")
+    for output in filter(None, (report, rttm)):
+        _check_writable(output)
     if realtime and any(map(is_chat, files)):
         raise click.UsageError("a chat has no pace of its own; leave out --realtime")
     values["words"] &= mic or not all(map(is_chat, files))
@@ -70,8 +78,6 @@ def command(
     if mic or realtime:
         from streamer.cli import live, loop
 
-        if report or values["hindsight"]:
-            raise click.UsageError("--report and --hindsight do not go with --mic or --realtime")
         settings, tracker = options.make_settings(values), options.make_tracker(values)
         with rttm_writer(rttm) as record:
             return loop.run(
@@ -79,9 +85,21 @@ def command(
             )
     from streamer.cli import batch
 
-    if report and report.suffix.lower() not in (".html", ".htm"):
-        raise click.UsageError("--report takes the name of an .html file")
     settings = options.make_settings(values | {"host": "localhost"})  # no port is opened
     tracker = options.make_tracker(values)
     with rttm_writer(rttm) as record:
-        return batch.process(files, tracker, settings, as_json, report, record)
+        return batch.process(files, tracker, settings, as_json, report, record, values["hindsight"])
+
+
+def _check_writable(path: Path) -> None:
+    """Try it, and leave it as it was: permissions alone miss locked files and read-only disks."""
+    try:
+        if not os.path.lexists(path):
+            path.touch()
+            path.unlink()
+        elif not path.is_fifo():  # whose reader would take the closing for the end
+            path.open("a").close()
+    except FileNotFoundError:
+        raise InputError(f"cannot write {path}: there is no folder {path.parent}") from None
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {str(error.strerror).lower()}") from None

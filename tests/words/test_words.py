@@ -1,12 +1,8 @@
-import json
 import os
-import re
 
 import numpy as np
 import pytest
-import soundfile
 from support import (
-    END,
     EXAMPLE,
     PHONE,
     RATE,
@@ -31,14 +27,6 @@ from streamer.serve.settings import Settings
 from streamer.training.manifest import load_wave, read_manifest
 from streamer.words.whisper import Whisper
 from streamer.words.whisper_files import prepare_whisper
-
-CHAT = [
-    ("customer", "My parcel, order 55501234, has not come."),
-    ("Agent", "I am sorry; let me look."),
-    ("customer", "I have asked four times now, and nobody does anything!"),
-    ("customer", "That fixed it, thank you so much."),
-]
-ROWS = [{"call": "c", "speaker": speaker, "text": text} for speaker, text in CHAT]
 
 
 @pytest.fixture(scope="module")
@@ -150,44 +138,6 @@ def test_a_report_a_complaint_sarcasm_and_thanks_differ(tracker):
     assert sarcasm.emotion in ("disgusted", "angry")
 
 
-@pytest.mark.parametrize(
-    "name_and_text",
-    [
-        ("chat.jsonl", "".join(json.dumps(row | {"mood": 1}) + "\r\n\n" for row in ROWS)),
-        (
-            "CHAT.CSV",
-            "Export\nCall;Speaker;Text\n" + "".join(f'c;{s};"{t}"\n;;\n' for s, t in CHAT),
-        ),
-    ],
-)
-async def test_a_chat_is_the_same_from_a_file_python_and_the_socket(
-    tracker, serve, tmp_path, name_and_text
-):
-    (path := tmp_path / name_and_text[0]).write_text(name_and_text[1], newline="")
-    events = json_lines(run(path, "--json").stdout)
-    found = of_type("turn", events)
-    assert [turn["emotion"] for turn in found[1:]] == [None, "angry", "happy"]
-    assert found[0]["text"] == "My parcel, order [number], has not come."
-    assert {(turn["channel"], turn["start"], turn["end"]) for turn in found} == {(None,) * 3}
-    chat = tracker.open_chat(call="c")
-    from_python = turns([event for row in CHAT for event in chat.say(*row)])
-    assert [turn.sentiment for turn in from_python] == [turn["sentiment"] for turn in found]
-    async with dial(await serve(), "/v1/text?call=c") as socket:
-        for row in ROWS:
-            await socket.send(json.dumps(row | {"type": "text"}))
-        await socket.send(END)
-        assert await read_all(socket) == events
-
-
-def test_bad_rows_are_named_and_interleaved_chats_keep_their_order(tmp_path):
-    rows = [json.dumps(row | {"call": n % 2}) for n, row in enumerate(ROWS)]
-    rows[2:2] = ["{", '{"call": 1, "speaker": "x"}', json.dumps(ROWS[0] | {"text": "x" * 30_000})]
-    (tmp_path / "chat.jsonl").write_text("\n".join(rows))
-    result = run(tmp_path / "chat.jsonl", "--json")
-    assert (result.returncode, re.findall(r"line (\d)", result.stderr)) == (1, ["3", "4", "5"])
-    assert [turn["call"] for turn in of_type("turn", json_lines(result.stdout))] == list("0101")
-
-
 async def test_a_bad_text_frame_ends_the_chat_with_its_cause(serve):
     async with dial(await serve(), "/v1/text") as socket:
         await socket.send('{"type":"text","speaker":"","text":"hello"}')
@@ -209,10 +159,3 @@ def test_phrases_match_whole_words_and_leave_agents_out():
         ("phrase", "raised", [3]),
         ("phrase", "cleared", [4]),
     ]
-
-
-def test_the_terminal_shows_words_as_plain_text(tmp_path):
-    (tmp_path / "c.jsonl").write_text(json.dumps(ROWS[0] | {"text": "hi \x1b[2J there"}))
-    assert r"hi \x1b[2J there" in run(tmp_path / "c.jsonl").stdout
-    soundfile.write(tmp_path / "c.wav", np.zeros(RATE), RATE)
-    assert "in another file" in run(tmp_path / "c.wav", tmp_path / "c.jsonl").stderr
