@@ -36,6 +36,7 @@ _RAW: dict[str, tuple[str, int | None]] = {
     ".gsm": ("gsm", None),
 }
 _HEADERS = (b"RIFF", b"RF64", b"FORM", b".snd", b"caff", b"fLaC", b"OggS", b"NIST", b"ID3")
+_NO_TRACK_LIST = (b"FLV", b"\0\0\1\xba")  # FLV and MPEG-PS: tracks are found by reading ahead
 _MAX_TAG = 1 << 24  # bytes
 _ALTERNATIVE = (
     Disposition.dub
@@ -76,6 +77,8 @@ class MediaFile:
             options["sample_rate"] = str(rate)
         if self._chunked and start[8:12] == b"WAVE":
             options["ignore_length"] = "1"
+        if self.is_pipe and not start.startswith(_NO_TRACK_LIST):
+            options["analyzeduration"] = "1000000"  # microseconds; a live pipe would wait for 5 s
         if not raw and _is_adts(reader):  # its parser would hide where bytes were skipped
             options["fflags"] = "+noparse+nofillin"
 

@@ -14,10 +14,11 @@ from yarl import URL
 from streamer.cli import loop, options
 from streamer.cli.display import print_events
 from streamer.cli.sources import Source, check_source, name_calls, open_microphone, open_recording
-from streamer.errors import InputError, NetworkError
+from streamer.errors import AudioError, InputError, NetworkError
 from streamer.events import from_json
 
 _SCHEMES = {"ws": "ws", "wss": "wss", "http": "ws", "https": "wss"}
+_MAX_GAP_S = 3600
 
 
 @click.command()
@@ -119,10 +120,8 @@ async def _exchange(socket: ClientConnection, source: Source, as_json: bool) -> 
         with suppress(ConnectionClosed):
             try:
                 async for block in source.blocks:
-                    if isinstance(block, float):  # silence keeps the server's clock right
-                        silence = np.zeros((source.rate // 10, source.channels), "<f4").tobytes()
-                        for _ in range(round(block * 10)):
-                            await socket.send(silence)
+                    if isinstance(block, float):
+                        await _send_gap(socket, source, block)
                     else:
                         await socket.send(block.tobytes())
             finally:
@@ -140,3 +139,17 @@ async def _exchange(socket: ClientConnection, source: Source, as_json: bool) -> 
         await sending
     finally:
         sending.cancel()
+
+
+async def _send_gap(socket: ClientConnection, source: Source, seconds: float) -> None:
+    """Silence keeps the server's clock right, and a pause around it makes it a `gap`."""
+    if seconds > _MAX_GAP_S:
+        raise AudioError(
+            f"{source.name}: {seconds:.0f} s of audio are missing; `send` fills in at most "
+            f"{_MAX_GAP_S} s at a time"
+        )
+    frames, size = round(seconds * source.rate), source.rate // 10
+    await socket.send('{"type":"pause"}')
+    for first in range(0, frames, size):
+        await socket.send(np.zeros((min(size, frames - first), source.channels), "<f4").tobytes())
+    await socket.send('{"type":"resume"}')

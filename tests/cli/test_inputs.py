@@ -42,6 +42,13 @@ def test_a_hole_gives_a_gap_and_later_turns_keep_their_times(speech, tmp_path, c
     assert starts[len(starts) // 2] == pytest.approx(starts[0] + 42, abs=0.05)
 
 
+def test_send_does_not_fill_a_vast_hole(server, speech, tmp_path):
+    parts = [(0, speech[:RATE]), (1e6, speech[:RATE])]
+    result = run("send", write_media(tmp_path / "vast.mka", Track(parts)), server.url, "--json")
+    assert (result.returncode, json_lines(result.stdout)[-1]["type"]) == (1, "call_end")
+    assert "999999 s of audio are missing" in result.stderr
+
+
 def test_a_live_pipe_gives_turns_at_once_and_a_signal_ends_it(speech, tmp_path, command):
     wav = write_media(tmp_path / "a.wav", Track([(0, speech)])).read_bytes()
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
