@@ -1,5 +1,6 @@
 """Open a file, a pipe or standard input as an FFmpeg container, and choose its audio tracks."""
 
+import io
 import logging
 import os
 import shutil
@@ -50,6 +51,15 @@ _ALTERNATIVE = (
 )
 
 log = logging.getLogger(__name__)
+
+
+class _File(io.FileIO):
+    def seek(self, offset: int, whence: int = os.SEEK_SET, /) -> int:
+        """FFmpeg tries impossible places in a damaged file, and expects -1; PyAV would print."""
+        try:
+            return super().seek(offset, whence)
+        except OSError:
+            return -1
 
 
 class MediaFile:
@@ -136,10 +146,10 @@ def _open_bytes(path: Path) -> BinaryIO:
     if path.is_dir():
         raise AudioError("it is a folder")
     if path != STANDARD_INPUT:
-        return path.open("rb", buffering=0)
+        return _File(path)
     if os.isatty(0):
         raise AudioError("it is a terminal; pipe audio into it, or name a file")
-    return open(0, "rb", buffering=0, closefd=False)
+    return _File(0, closefd=False)
 
 
 def _is_adts(reader: ByteReader) -> bool:

@@ -7,7 +7,7 @@ import av
 from av.container import InputContainer
 
 # Bare sequences of frames. FFmpeg makes up their timestamps by counting, and so misses lost ones.
-_UNTIMED = ("mp3", "aac", "ac3", "eac3", "amr", "gsm", "wav", "w64")
+_UNTIMED = ("mp3", "aac", "ac3", "eac3", "amr", "gsm", "wav", "w64", "aiff", "caf", "au")
 _TAGS = (b"ID3", b"TAG", b"APETAGEX", b"LYRICSBEGIN")
 _SEGMENT_TAG_BYTES = 256  # streamed AAC has a small tag before each segment
 _MAX_READ_ERRORS = 100  # in a row

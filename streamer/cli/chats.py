@@ -70,8 +70,9 @@ def play_chats(
         # A row with an unknown role is refused for it, even if its speaker has a known one.
         role = roles.get(row.party) if row.role in (None, *ROLES) else row.role
         try:
-            chats[row.call] = chats.get(row.call) or open_chat(names[row.call])
-            events = chats[row.call].say(row.speaker, row.text, role=role)
+            chat = chats.get(row.call) or open_chat(names[row.call])
+            events = chat.say(row.speaker, row.text, role=role)
+            chats[row.call] = chat  # only now, so that bad rows alone make no call
         except InputError as error:
             complain(InputError(f"{path}, line {row.line}: {error}"))
         if row.line == last_lines[row.call] and row.call in chats:
@@ -98,7 +99,7 @@ def _read_rows(path: Path, complain: Complain) -> Iterator[_Row]:
         try:
             keys = msgspec.json.decode(record, type=dict) if isinstance(record, str) else record
             fields = msgspec.convert({column_name(k): v for k, v in keys.items()}, _Fields)
-            check_call_id(call := unicodedata.normalize("NFC", str(fields.call)))
+            check_call_id(call := unicodedata.normalize("NFC", str(fields.call).strip()))
         except (msgspec.DecodeError, RecursionError, InputError) as error:
             complain(InputError(f"{path}, line {line}: {error}"))
             continue

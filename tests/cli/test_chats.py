@@ -101,3 +101,4 @@ def test_a_role_on_any_row_holds_for_its_speaker_in_that_call(tmp_path, suffix):
     found = [(t["role"], bool(t["emotion"])) for t in of_type("turn", json_lines(result.stdout))]
     assert found == [(row[3], row[3] != "agent") for row in rows]
     assert re.findall(r"line (\d).*boss", result.stderr) == ["8", "9"]
+    assert [end["call"] for end in of_type("call_end", json_lines(result.stdout))] == list("123")
