@@ -21,6 +21,7 @@ MAX_FILLED_SAMPLES = 1 << 26  # of silence that `read_audio` makes up, over all 
 _MISSING_TOLERANCE_S = 0.5
 # One corrupt timestamp can shift a Matroska cluster, of 5 s. A live pipe cannot wait that long.
 _CONFIRM_S, _CONFIRM_IF_PIPE_S = 6.0, 1.0
+_MAX_PIECE_S, _MAX_HOLD_S = 2, 12  # in a track that goes on, audio waits for 2 + 6 s at most
 _OPUS_PAUSE_S = 0.5  # in silence, Opus may send only one packet in 0.4 s; nothing is lost
 
 log = logging.getLogger(__name__)
@@ -68,7 +69,7 @@ class AudioFile:
         reached_s = 0.0
 
         def merged() -> Iterator[Floats | float]:
-            for track, piece in self._pieces(width, size):
+            for track, piece in self._pieces(width, min(size, _MAX_PIECE_S * self.rate)):
                 yield from merger.push(track, piece)
             yield from merger.flush()
 
@@ -88,13 +89,22 @@ class AudioFile:
         confirm_s = _CONFIRM_IF_PIPE_S if self.is_pipe else _CONFIRM_S
         tracks = [_Track(each, self.rate, width, size, confirm_s) for each in self._tracks]
         damaged = False
+        # Seconds that each track (columns) has decoded since each track (rows) gave a piece.
+        waited_s = [[0.0] * len(tracks) for _ in tracks]
         for place, frame, time, after_damage in self._frames:
             if after_damage and not damaged:
                 damaged = True
                 log.warning("%r is damaged; what cannot be decoded is left out", self.name)
             stamped = Stamped(frame, time, frame.samples / frame.sample_rate, after_damage)
-            for piece in tracks[place].push(stamped):
-                yield place, piece
+            for other, track in enumerate(tracks):
+                waited_s[other][place] += stamped.seconds
+                pieces = [*track.push(stamped)] if other == place else []
+                # One that has paused or ended must not keep its last samples until too late.
+                if overdue := waited_s[other][place] > _MAX_HOLD_S:
+                    pieces += track.flush()
+                if pieces or overdue:
+                    waited_s[other] = [0.0] * len(tracks)
+                    yield from ((other, piece) for piece in pieces)
         for place, track in enumerate(tracks):
             for piece in track.flush():
                 yield place, piece
@@ -145,6 +155,7 @@ class _Track:
         for hole_s, placed in self._clock.flush():
             yield from self._convert(hole_s, placed)
         yield from self._resample(None)
+        self._resampler = self._format = None
 
     def _convert(self, hole_s: float, placed: Stamped[av.AudioFrame]) -> Iterator[Piece]:
         frame = placed.item

@@ -10,7 +10,8 @@ from streamer.inference import Floats
 
 JITTER_S = 0.1  # timestamps may be this far ahead of the audio before it counts as a hole
 MAX_LAG_S = 30.0  # of one track's audio, held while waiting for another's
-_EXACT_S = 0.002  # the same, just after damage; many containers count in milliseconds
+_LATE_TAIL_S = 0.5  # FFmpeg may keep the last frames of a track that stops until the file ends
+_EXACT_S = 0.002  # the jitter allowed just after damage; many containers count in milliseconds
 _JUMP_S = 1.0  # a larger step, either way, may be a corrupt timestamp
 
 Item = TypeVar("Item")
@@ -90,14 +91,17 @@ class TrackMerger:
         self._origin = origin
         self._width, self._rate, self._block_size = channels_each, rate, block_size
         self._waiting = [deque[Piece]() for _ in range(tracks)]
-        self._waiting_samples = [0] * tracks
+        self._waiting_samples, self._late_samples = [0] * tracks, [0] * tracks
         self._position: int | None = None  # of the next sample to come out
         self.dropped_late = False  # whether audio came after its time had been given out
 
     def push(self, track: int, piece: Piece) -> Iterator[Floats | float]:
         """Take a track's next piece; yield (time, channels) blocks, and the seconds of gaps."""
-        if self._position is not None and piece.start < self._position:
-            self.dropped_late = True
+        if self._position is None or piece.start >= self._position:
+            self._late_samples[track] = 0
+        else:
+            self._late_samples[track] += min(piece.end, self._position) - piece.start
+            self.dropped_late |= self._late_samples[track] > _LATE_TAIL_S * self._rate
             piece = Piece(self._position, piece.samples[self._position - piece.start :])
         if len(piece.samples):
             self._waiting[track].append(piece)

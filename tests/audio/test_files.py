@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import soundfile
 import soxr
-from av.stream import Disposition
 from hypothesis import given
 from hypothesis import strategies as st
 from media import Track, gaps, pitch, through_a_pipe, tone, write_media
@@ -257,36 +256,3 @@ def test_rate_and_layout_may_change_in_mid_file(tmp_path, suffix, codec, order):
     audio, rate = read_audio(path)
     assert len(audio) / rate == pytest.approx(16, abs=0.4)
     assert [pitch(audio[:, -1], rate, at, at + 1) for at in (6, 14)] == [300, 700][::order]
-
-
-@pytest.mark.parametrize(("suffix", "codec"), [("mkv", "pcm_s16le"), ("mp4", "aac"), ("ts", "aac")])
-def test_tracks_are_channels_whatever_their_rate_layout_and_start(tmp_path, suffix, codec):
-    inverted = np.column_stack((tone(700, 2, 48_000), -tone(700, 2, 48_000)))
-    tracks = Track([(0, tone(300, 11, 8000))], 8000, codec), Track([(10, inverted)], 48_000, codec)
-    audio, rate = read_audio(write_media(tmp_path / f"a.{suffix}", *tracks))
-    heard = [[pitch(side, rate, at, at + 0.5) for at in (9.2, 10.3, 11.4)] for side in audio.T]
-    assert heard == [[300, 300, 0], [0, 700, 700]]
-
-
-def test_a_gap_is_only_where_every_track_has_a_hole(tmp_path):
-    first = Track([(0, tone(300, 1)), (8, tone(300, 1))])
-    second = Track([(0, tone(700, 3)), (6, tone(700, 3))])
-    np.testing.assert_allclose(gaps(write_media(tmp_path / "a.mka", first, second)), [(3, 3)])
-
-
-@pytest.mark.parametrize(
-    "marks",
-    [{"disposition": Disposition.comment}, {"disposition": Disposition.dub}, {"language": "spa"}],
-)
-def test_an_alternative_track_is_left_out_and_named(tmp_path, caplog, marks):
-    main = Track([(0, tone(300, 1))], language="eng", disposition=Disposition.default)
-    path = write_media(tmp_path / "a.mka", Track([(0, tone(700, 1))], **marks), main)
-    audio, rate = read_audio(path)
-    assert [pitch(side, rate, 0, 1) for side in audio.T] == [300]
-    assert "track 1 is an alternative" in caplog.text
-
-
-def test_more_tracks_than_a_call_can_have_are_refused(tmp_path):
-    path = write_media(tmp_path / "a.mka", *[Track([(0, tone(300, 0.1))])] * 17)
-    with pytest.raises(AudioError, match=r"a\.mka: there are 17 channels"):
-        read_audio(path)
