@@ -36,7 +36,7 @@ def track(tracker: Tracker, path: Path) -> None:
     with AudioFile(path) as file:
         call = tracker.open_call(file.rate, file.channels)
         for block in file.blocks(BLOCK_S):
-            call.push(block)
+            call.skip(block) if isinstance(block, float) else call.push(block)
         call.end()
 
 

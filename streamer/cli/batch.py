@@ -93,17 +93,10 @@ def _hear(
     stop: threading.Event,
 ) -> Iterator[tuple[list[Event], float]]:
     """Yield events with the share of the file that is done."""
-    with unless_stopped(stop.is_set), AudioFile(path, stop.is_set) as file:
-        try:
-            call = tracker.open_call(
-                file.rate,
-                file.channels,
-                call=name,
-                roles=settings.roles,
-                speakers=settings.speakers,
-            )
-        except InputError as error:
-            raise AudioError(f"{file.name}: {error}") from None
+    with unless_stopped(stop.is_set), AudioFile(path, stop.is_set) as file, _naming(file):
+        call = tracker.open_call(
+            file.rate, file.channels, call=name, roles=settings.roles, speakers=settings.speakers
+        )
         try:
             with unless_stopped(stop.is_set):
                 for block in file.blocks(_PIPE_BLOCK_S if file.is_pipe else BLOCK_S):
@@ -116,6 +109,15 @@ def _hear(
                 yield finish(call, str(error).removeprefix(f"{file.name}: ")), 1
             raise
         yield finish(call, "interrupted" if stop.is_set() else None), 1
+
+
+@contextmanager
+def _naming(file: AudioFile) -> Iterator[None]:
+    """Options may be refused as late as the first speech, which shows what the channels carry."""
+    try:
+        yield
+    except InputError as error:
+        raise AudioError(f"{file.name}: {error}") from None
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterator
 
+from streamer.cli import loop
 from streamer.events import Event
 from streamer.serve.settings import Settings
 
@@ -10,7 +11,7 @@ from streamer.serve.settings import Settings
 def publish_all(results: Iterator[list[Event]], settings: Settings) -> None:
     """Run `results` to its end, no faster than the history file and the broker take them."""
     if settings.mqtt or settings.store:
-        asyncio.run(_publish(results, settings))
+        loop.run(_publish(results, settings))
     else:
         for _ in results:
             pass

@@ -11,6 +11,7 @@ from streamer.cli.chats import is_chat
 from streamer.cli.rttm import rttm_writer
 from streamer.cli.sources import check_source
 from streamer.errors import InputError
+from streamer.speakers.roles import parse_roles
 
 _EPILOG = """\b
 Other commands, each with its own --help:
@@ -75,6 +76,8 @@ def command(
     values["words"] &= mic or not all(map(is_chat, files))
     if mic and (values["speakers"] or values["enroll"]):
         channels = channels or 1
+    if parse_roles(values["roles"]) in (["customer"], ["agent"]) and not values["enroll"]:
+        values["speakers"] = values["speakers"] or 1  # also where stereo carries that one voice
     if mic or realtime:
         from streamer.cli import live, loop
 

@@ -3,7 +3,20 @@
 import numpy as np
 import pytest
 import soundfile
-from support import END, RATE, dial, hear, of_type, read_all, read_to, send_call, turns
+from support import (
+    END,
+    EXAMPLE,
+    RATE,
+    dial,
+    hear,
+    json_lines,
+    of_type,
+    read_all,
+    read_to,
+    run,
+    send_call,
+    turns,
+)
 
 from streamer import StreamerError, Tracker
 
@@ -113,3 +126,11 @@ async def test_a_sender_may_wait_for_call_start_before_it_sends_copies(serve, mo
         ("B", None),
     }
     assert [speaker["role"] for speaker in events[-1]["summary"]["speakers"]] == [None, None]
+
+
+def test_one_role_suits_a_stereo_memo_and_is_refused_by_name_for_two_parties(speech, tmp_path):
+    soundfile.write(tmp_path / "memo.wav", np.column_stack((speech, speech)), RATE)
+    result = run(EXAMPLE, tmp_path / "memo.wav", "--roles", "customer", "--json")
+    found = of_type("turn", json_lines(result.stdout))
+    assert {(turn["call"], turn["role"]) for turn in found} == {("memo", "customer")}
+    assert (result.returncode, "call.flac: 1 role(s)" in result.stderr) == (1, True)
