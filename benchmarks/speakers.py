@@ -21,7 +21,8 @@ from pyannote.metrics.diarization import DiarizationErrorRate
 
 from streamer import Tracker, Turn
 from streamer.audio.files import read_audio
-from streamer.training.manifest import by_speaker, load_wave, read_manifest
+from streamer.evaluation.clips import load_wave
+from streamer.evaluation.labelled import by_speaker, read_manifest
 
 
 def annotate(spans: list[tuple[float, float, str]]) -> Annotation:
@@ -67,7 +68,7 @@ def alone(tracker: Tracker, manifest: Path, corpus: str) -> None:
     """All of an actor's clips, one emotion after another."""
     commonest = total = 0
     for clips in by_speaker(clip for clip in read_manifest(manifest) if clip.corpus == corpus):
-        clips.sort(key=lambda clip: (clip.emotion != "neutral", clip.emotion))
+        clips.sort(key=lambda clip: (clip.label != "neutral", clip.label))
         audio = np.concatenate([np.pad(load_wave(clip.path), 6000) for clip in clips])
         names = Counter(
             n for *_, n in track(tracker, audio[:, None], 16_000, None).itertracks(True)

@@ -21,7 +21,8 @@ from transformers.models.whisper.english_normalizer import EnglishTextNormalizer
 
 from streamer import Tracker, Turn
 from streamer.audio.files import read_audio
-from streamer.training.manifest import load_wave, read_manifest
+from streamer.evaluation.clips import load_wave
+from streamer.evaluation.labelled import read_manifest
 
 Span = tuple[float, float | None]
 Case = tuple[np.ndarray, int, list[Span], str]

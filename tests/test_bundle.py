@@ -3,13 +3,17 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
-from support import EXAMPLE, ROOT, hear, json_lines, of_type, turns
+from support import EXAMPLE, RATE, ROOT, hear, json_lines, of_type, turns
 
 from streamer import Tracker
 from streamer.bundle import load_bundle
+from streamer.dialogue.cell import DialogueState, make_inputs
 from streamer.errors import BundleError
 from streamer.inference import shipped_folder
+
+RELEASED = ROOT / "tests" / "bundles"
 
 
 @pytest.fixture
@@ -46,11 +50,38 @@ def test_a_swapped_file_is_refused_by_name(copy):
         load_bundle(copy)
 
 
-def test_a_bundle_of_the_first_release_opens_and_voice_alone_is_as_it_was(example):
-    first = ROOT / "tests" / "bundle-0.1.0"
-    then, now = (turns(hear(Tracker(model), example)) for model in (first, "open"))
-    assert [t.sentiment for t in then] == pytest.approx([t.sentiment for t in now], abs=2e-4)
-    assert len(turns(hear(Tracker(first, hindsight=True), example.sum(axis=1)))) == len(now)
+def expected(release, kind):
+    return json.loads((RELEASED / release / "expected.json").read_text())[kind]
+
+
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0", "0.2.0-look-ahead"])
+def test_a_released_bundle_scores_voices_as_it_did(release):
+    bundle, found = load_bundle(RELEASED / release), []
+    state = DialogueState(bundle.cell)
+    for n, (party, hertz) in enumerate(zip("ABAAB", (200, 900, 2500, 300, 4000), strict=True)):
+        wave = 0.1 * (n + 1) * np.sin(2 * np.pi * hertz * np.arange(8000 * (1 + n % 2)) / RATE)
+        voice = bundle.extractor.measure(wave.astype(np.float32), RATE)
+        step = state.try_step(party, make_inputs(voice, None, 0.3 * n))
+        state.accept(party, step)
+        found.append(step.probabilities[0])
+    np.testing.assert_allclose(found, expected(release, "voice"), atol=1e-4)
+
+
+@pytest.mark.parametrize("release", ["0.2.0", "0.2.0-look-ahead"])
+def test_a_released_bundle_scores_a_chat_as_it_did(release):
+    chat = Tracker(RELEASED / release, hindsight="look-ahead" in release).open_chat()
+    texts = "My parcel is late.", "This is fine.", "Useless, again!", "Thank you."
+    events = [event for line in zip("ABAB", texts, strict=True) for event in chat.say(*line)]
+    found = [[*turn.probabilities.values()] for turn in turns(events + chat.end())]
+    np.testing.assert_allclose(found, expected(release, "chat"), atol=2e-4)
+
+
+def test_a_bundle_of_the_first_release_takes_any_call_but_no_chat(example):
+    first = RELEASED / "0.1.0"
+    for audio, hindsight in ((example, False), (example.sum(axis=1), True)):
+        found = turns(hear(Tracker(first, hindsight=hindsight), audio))
+        assert len(found) > 4
+        assert {turn.emotion for turn in found} <= {"neutral", "happy", "angry"}
     with pytest.raises(BundleError, match="not trained on words"):
         Tracker(first).open_chat()
 

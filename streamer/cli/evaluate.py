@@ -11,11 +11,11 @@ from rich.progress import track
 from streamer.cli import options
 from streamer.cli.display import print_figures, report
 from streamer.errors import InputError, StreamerError
+from streamer.evaluation.labelled import read_manifest
+from streamer.evaluation.playback import play_calls
+from streamer.evaluation.report import draw_confusion, make_report
 from streamer.tables import column_name
 from streamer.tracker import Tracker
-from streamer.training.evaluation import play_calls
-from streamer.training.manifest import read_manifest
-from streamer.training.scores import draw_confusion, score
 
 
 @click.command()
@@ -65,18 +65,18 @@ def command(
         if (corpus or clip.corpus).lower() == clip.corpus
         and (split or clip.split).lower() == clip.split
     ]
-    clips = [clip for clip in clips if not emotion or emotion.lower() == clip.emotion]
+    clips = [clip for clip in clips if not emotion or emotion.lower() == clip.label]
     if not clips:
         raise InputError(f"{manifest}: no rows" + " match" * bool(corpus or split or emotion))
     tracker, columns = Tracker(model, hindsight=hindsight), list(map(column_name, by))
     labels = tracker.bundle.description.labels
-    if strange := {clip.emotion for clip in clips if clip.emotion} - set(labels):
+    if unknown := {clip.label for clip in clips if clip.label} - set(labels):
         raise InputError(
-            f"{manifest}: the model has no label {min(strange)!r}, only {', '.join(labels)}"
+            f"{manifest}: the model has no label {min(unknown)!r}, only {', '.join(labels)}"
         )
     if absent := set(columns) - clips[0].columns.keys():
         raise InputError(f"{manifest}: there is no column {min(absent)!r}")
-    if clips[0].emotion is None:
+    if clips[0].label is None:
         report(f"{manifest} has no emotion column, so every clip counts as {labels[0]}")
     console = Console(stderr=True)
     played = track(
@@ -87,7 +87,7 @@ def command(
         transient=True,
         disable=not console.is_terminal,
     )
-    figures = score([outcome for call in played for outcome in call], columns)
+    figures = make_report([result for call in played for result in call], columns)
     print_figures(figures, as_json)
     if picture:
         draw_confusion(figures["confusion"], labels, picture)

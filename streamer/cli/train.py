@@ -10,9 +10,9 @@ from streamer import bundle
 from streamer.cli import options
 from streamer.cli.display import print_figures
 from streamer.errors import StreamerError
+from streamer.evaluation.labelled import LabelledTurn
 from streamer.inference import shipped_folder
-from streamer.training.corpora import read_labelled
-from streamer.training.labelled import LabelledTurn
+from streamer.training.data.corpora import read_labelled
 from streamer.training.recipe import (
     AnyRecipe,
     SpeakerRecipe,
@@ -60,7 +60,7 @@ _RECIPES = (*bundle.SHIPPED, "speakers", "words", "vad")
 )
 @options.as_json
 def command(
-    source: str, out: Path, data: Path | None, changes: tuple[str, ...], **own: Any
+    source: str, out: Path, data: Path | None, changes: tuple[str, ...], **values: Any
 ) -> None:
     """Adapt --model to your own calls: SOURCE is a CSV of labelled turns, or a corpus's folder.
 
@@ -71,27 +71,26 @@ def command(
         if source in _RECIPES or source.lower().endswith(".toml"):
             _check_recipe_options(data)
             path = shipped_folder() / f"{source}.toml" if source in _RECIPES else Path(source)
-            click.echo(
-                f"Wrote {_follow(read_recipe(path, changes), data or Path(), own['cache'], out)}"
-            )
+            written = _run_recipe(read_recipe(path, changes), data or Path(), values["cache"], out)
+            click.echo(f"Wrote {written}")
             return
         if changes:
             raise click.UsageError("--set goes with a recipe")
-        if own["regress"] and not own["features"]:
+        if values["regress"] and not values["features"]:
             raise click.UsageError("--regress needs --features")
         turns = read_labelled(Path(source), data)
-        variant = Variant(**{name: own[name] for name in Variant.__struct_fields__})
+        variant = Variant(**{name: values[name] for name in Variant.__struct_fields__})
         out.mkdir(parents=True, exist_ok=True)
-        figures = (_study if own["features"] else _adapt)(turns, variant, out, own)
+        figures = (_experiment if values["features"] else _adapt)(turns, variant, out, values)
     except ModuleNotFoundError as error:
         raise StreamerError(
             f"training needs {error.name}: run `pip install '.[train]'` in a clone"
         ) from None
     (out / "report.json").write_text(json.dumps(figures, indent=2) + "\n")
-    print_figures(figures, own["as_json"])
-    if not own["features"]:
+    print_figures(figures, values["as_json"])
+    if not values["features"]:
         use = f"--model {out}" + " --hindsight" * variant.looks_ahead
-        click.echo(f"Wrote {out}; use it with {use}", err=own["as_json"])
+        click.echo(f"Wrote {out}; use it with {use}", err=values["as_json"])
 
 
 def _check_recipe_options(data: Path | None) -> None:
@@ -105,40 +104,43 @@ def _check_recipe_options(data: Path | None) -> None:
         raise click.UsageError("a recipe needs --data")
 
 
-def _follow(recipe: AnyRecipe, data: Path, cache: Path, out: Path) -> str:
+def _run_recipe(recipe: AnyRecipe, data: Path, cache: Path, out: Path) -> str:
     if isinstance(recipe, VadRecipe):
-        from streamer.training.vad import convert_vad
+        from streamer.training.stages.vad import convert_vad
 
         return str(convert_vad(recipe, data, out))
     if isinstance(recipe, SpeakerRecipe):
-        from streamer.training.speakers import train_speakers
+        from streamer.training.stages.speakers import train_speakers
 
-        train_speakers(recipe, data, cache, out)
-        return str(out / bundle.SPEAKERS_FILE)
+        return str(train_speakers(recipe, data, cache, out))
     if isinstance(recipe, WordsRecipe):
-        from streamer.training.words import train_words
+        from streamer.training.stages.words import train_words
 
         return str(train_words(recipe, data, cache, out))
-    from streamer.training.pipeline import Training
+    from streamer.training.stages.pipeline import Pipeline
 
-    Training(recipe, data, cache).run(out)
+    Pipeline(recipe, data, cache).run(out)
     bundle.load_bundle(out)
     return f"{out}; use it with --model {out}"
 
 
-def _adapt(turns: list[LabelledTurn], variant: Variant, out: Path, own: dict[str, Any]) -> Any:
-    from streamer.training.adaptation import adapt
+def _adapt(turns: list[LabelledTurn], variant: Variant, out: Path, values: dict[str, Any]) -> Any:
+    from streamer.training.adapt.adaptation import adapt
 
-    return adapt(turns, bundle.load_bundle(own["model"]), variant, own["steps"], own["seed"], out)
+    return adapt(
+        turns, bundle.load_bundle(values["model"]), variant, values["steps"], values["seed"], out
+    )
 
 
-def _study(turns: list[LabelledTurn], variant: Variant, out: Path, own: dict[str, Any]) -> Any:
-    from streamer.training.study import Study
+def _experiment(
+    turns: list[LabelledTurn], variant: Variant, out: Path, values: dict[str, Any]
+) -> Any:
+    from streamer.training.research.experiment import Experiment
 
-    study = Study(turns, regress=own["regress"], seed=own["seed"])
-    features = study.features(own["features"], own["model"], own["cache"])
-    outcomes = study.run(features, variant, own["steps"], own["seed"])
-    for split, outcome in outcomes.items():
-        rows = (json.dumps(row) + "\n" for row in study.rows(outcome))
+    experiment = Experiment(turns, regress=values["regress"], seed=values["seed"])
+    features = experiment.features(values["features"], values["model"], values["cache"])
+    by_split = experiment.run(features, variant, values["steps"], values["seed"])
+    for split, predictions in by_split.items():
+        rows = (json.dumps(row) + "\n" for row in experiment.rows(predictions))
         (out / f"{split}.jsonl").write_text("".join(rows))
-    return {split: study.scores(outcome) for split, outcome in outcomes.items()}
+    return {split: experiment.scores(predictions) for split, predictions in by_split.items()}

@@ -1,4 +1,4 @@
-"""Recipes: TOML files that say how a bundle is made. docs/training.md explains each key."""
+"""Recipes: TOML files that say how a model is made. Fields are keys: see docs/training.md."""
 
 import tomllib
 from collections.abc import Sequence
@@ -29,10 +29,10 @@ class DataRecipe(_Section, frozen=True):
     manifests: tuple[str, ...]
     noise: tuple[str, ...] = ()
     rooms: tuple[str, ...] = ()
-    channels: Count = 3
+    channels: Count = 3  # augmentations of each speaker, the clean one included
 
 
-class TuningRecipe(_Section, frozen=True):
+class DistillationRecipe(_Section, frozen=True):
     teacher: str = "openai/whisper-small"
     teacher_revision: str | None = None
     teacher_taps: Annotated[tuple[Count, ...], Meta(min_length=1)] = (6, 9)
@@ -40,7 +40,7 @@ class TuningRecipe(_Section, frozen=True):
     acted: Count = 18
     ordinary: Count = 6
     rate: Positive = 2e-4
-    imitation: Amount = 4.0
+    imitation: Amount = 4.0  # the weight of the distillation loss
     votes: Share = 0.2
 
 
@@ -50,7 +50,7 @@ class EncoderRecipe(_Section, frozen=True):
     revision: str | None = None
     taps: Annotated[tuple[Count, ...], Meta(min_length=1)] = (3, 4)
     halve_before: Annotated[tuple[Count, ...], Meta(max_length=2)] = ()
-    tuning: TuningRecipe = TuningRecipe()
+    tuning: DistillationRecipe = DistillationRecipe()
 
 
 class ProjectionRecipe(_Section, frozen=True):
@@ -96,7 +96,7 @@ class CellRecipe(_Section, frozen=True):
 
 class CalibrationRecipe(_Section, frozen=True):
     ordinary_neutral: Share = 0.95
-    caution: Amount = 0.0
+    caution: Amount = 0.0  # a bias against the most negative label, in log odds
 
 
 class SpeakerRecipe(_Section, frozen=True, tag_field="makes", tag="speakers"):
@@ -104,15 +104,15 @@ class SpeakerRecipe(_Section, frozen=True, tag_field="makes", tag="speakers"):
     spaces: EmbeddingSpaces
     leave_out: tuple[str, ...] = ()
     seed: Seed = 0
-    hearings: Positive = 4.0
-    raised: Share = 0.35
-    through_a_channel: Share = 0.4
+    hearings: Positive = 4.0  # segments of a speaker, times their clips to the power of 0.75
+    raised: Share = 0.35  # of segments, whose pitch is raised
+    through_a_channel: Share = 0.4  # of segments, which are augmented
     hidden: Count = 512
     size: Count = 96
     steps: Count = 2500
 
 
-class TextTuningRecipe(_Section, frozen=True):
+class FineTuningRecipe(_Section, frozen=True):
     encoder: str
     revision: str | None = None
     epochs: Count = 3
@@ -122,7 +122,7 @@ class TextTuningRecipe(_Section, frozen=True):
 
 
 class WordsRecipe(_Section, frozen=True, tag_field="makes", tag="words"):
-    tuning: TextTuningRecipe
+    tuning: FineTuningRecipe
     comments: str
     comments_an_epoch: Count = 4000
     ordinary: tuple[str, ...] = ()
@@ -137,7 +137,7 @@ class VadRecipe(_Section, frozen=True, tag_field="makes", tag="vad"):
     forget_bias: Annotated[float, Meta(ge=-100, le=0)] = 0.0  # on the LSTM's gate, in quiet frames
 
 
-class Recipe(_Section, frozen=True, tag_field="makes", tag="bundle"):
+class BundleRecipe(_Section, frozen=True, tag_field="makes", tag="bundle"):
     name: str
     # Each label and its polarity. The first is the one that ordinary speech has.
     labels: Annotated[dict[str, Polarity], Meta(min_length=2)]
@@ -153,7 +153,7 @@ class Recipe(_Section, frozen=True, tag_field="makes", tag="bundle"):
     tones: dict[str, dict[str, Positive]] = {}
 
 
-AnyRecipe = Recipe | SpeakerRecipe | WordsRecipe | VadRecipe
+AnyRecipe = BundleRecipe | SpeakerRecipe | WordsRecipe | VadRecipe
 
 
 def read_recipe(path: Path, changes: Sequence[str] = ()) -> AnyRecipe:

@@ -19,7 +19,7 @@ from streamer.audio.vad import VadState, context_size, detect, load_network, net
 from streamer.errors import InputError
 from streamer.inference import open_network, shipped_folder
 from streamer.training.recipe import read_recipe
-from streamer.training.vad import build_graph, read_release
+from streamer.training.stages.vad import build_graph, read_release
 
 VAD_RECIPE = read_recipe(shipped_folder() / "vad.toml")
 

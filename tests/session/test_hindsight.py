@@ -17,8 +17,8 @@ from support import (
 )
 
 from streamer import Tracker
+from streamer.evaluation.labelled import read_turns
 from streamer.storage.history import History
-from streamer.training.corpora import read_labelled
 
 
 @pytest.fixture(scope="module")
@@ -82,7 +82,7 @@ async def test_corrections_come_out_as_the_csv_that_train_takes(serve, phone_cal
     assert exported.split() == (await fetch(server, "/v1/corrections"))[1].split()
     (tmp_path / "corrections.csv").write_text(exported)
     (tmp_path / "=call.wav").touch()
-    rows = read_labelled(tmp_path / "corrections.csv", tmp_path)
+    rows = read_turns(tmp_path / "corrections.csv", tmp_path)
     assert [(row.audio.name, row.start, row.is_agent, row.label) for row in rows] == [
         ("=call.wav", t["start"], t["role"] == "agent", "fed up" if t is scored else None)
         for t in found

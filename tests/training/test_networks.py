@@ -1,19 +1,22 @@
-"""The exported networks compute what the torch ones do."""
+"""The cell and its parts, and their export."""
+
+import copy
 
 import numpy as np
+import onnx
 import pytest
 import torch
-from transformers import WhisperConfig, WhisperFeatureExtractor
-from transformers.models.whisper.modeling_whisper import WhisperEncoder
 
-from streamer.dialogue.cell import HISTORY, DialogueState, make_inputs
+from streamer.dialogue.cell import HISTORY, DialogueState, compact_inputs, make_inputs
 from streamer.features.voice import VoiceFeatures
 from streamer.inference import open_network
-from streamer.training.encoder import SPEECH_RMS, Encoder
-from streamer.training.export import export_cell, export_encoder
-from streamer.training.network import Cell, Dialogues, LiveStep
+from streamer.training.data.batches import Dialogue, TurnInputs, collate, map_fields
+from streamer.training.data.texts import TONES
+from streamer.training.nets.cell import Cell
+from streamer.training.nets.export import export_cell
+from streamer.training.nets.fusion import Fusion
+from streamer.training.nets.live_step import LiveStep
 from streamer.training.recipe import Variant
-from streamer.training.texts import TONES
 
 TURNS, FEATURES, LABELS = HISTORY + 20, 12, 4
 
@@ -32,73 +35,114 @@ def step(request):
     return step.eval()
 
 
-def draw_dialogue(seed):
+def draw_turns(seed, count=TURNS):
+    """Unprojected inputs; about a quarter have no voice, and half no words."""
     torch.manual_seed(seed)
-    party = torch.randint(4, (1, TURNS))
-    heard, read = (party != 1).float()[..., None], torch.randint(2, (1, TURNS, 1)).float()
-    cues = torch.rand(1, TURNS, 3) * torch.tensor([-40, 3, 40])
-    voices, words = torch.randn(2, 1, TURNS, FEATURES)
-    pause = 2 * torch.rand(1, TURNS, 1)
-    return Dialogues(voices * heard, cues * heard, pause, heard, words, read, party, party)
+    voice_mask, text_mask = (torch.rand(2, count, 1) > torch.tensor([[[0.25]], [[0.5]]])).float()
+    cues = torch.rand(count, 3) * torch.tensor([-40, 3, 40])
+    voice, text = torch.randn(2, count, FEATURES)
+    pause = 2 * torch.rand(count, 1)
+    return TurnInputs(voice * voice_mask, cues * voice_mask, pause, voice_mask, text, text_mask)
 
 
-def whole_pass(step, dialogue):
-    projected = {"features": step.project(dialogue.features), "tones": step.tone(dialogue.tones)}
-    return step.cell.score(dialogue._replace(**projected)).exp()[0]
+def unroll(cell, inputs, party):
+    return cell.unroll(collate([Dialogue(inputs, party, party)])).outputs[0].exp()
+
+
+def whole_pass(step, inputs, party):
+    projected = inputs._replace(
+        voice_features=step.voice_projection(inputs.voice_features),
+        text_features=step.text_projection(inputs.text_features),
+    )
+    return unroll(step.cell, projected, party)
+
+
+def replace_turns(inputs, which):
+    """The turns where `which` is true get other voices and words."""
+    others = draw_turns(2, len(which))
+    return map_fields(lambda new, old: torch.where(which[:, None], new, old), others, inputs)
 
 
 def test_exported_steps_equal_torch_s_pass_over_the_whole_dialogue(step, tmp_path):
-    export_cell(step, list("abcd"), tmp_path / "cell.onnx")
-    state = DialogueState(open_network(str(tmp_path / "cell.onnx")))
-    dialogue, stepped = draw_dialogue(1), []
-    for vector, cues, pause, heard, words, read, party, _ in zip(
-        *(part[0].numpy() for part in dialogue), strict=True
-    ):
-        voice = VoiceFeatures(vector, cues, None) if heard else None
-        result = state.try_step(party, make_inputs(voice, words if read else None, pause.item()))
+    export_cell(step, list("abcd"), path := tmp_path / "cell.onnx")
+    state, inputs = DialogueState(open_network(str(path))), draw_turns(1)
+    parties, stepped, replayed = torch.randint(4, (TURNS,)), [], []
+    for party, *parts in zip(parties.tolist(), *(part.numpy() for part in inputs), strict=True):
+        turn = TurnInputs(*parts)
+        voice = VoiceFeatures(turn.voice_features, turn.cues, None) if turn.voice_mask else None
+        feed = make_inputs(voice, turn.text_features if turn.text_mask else None, turn.pause.item())
+        result = state.try_step(party, feed)
+        replayed.append(state.try_step(party, compact_inputs(feed, result)).probabilities[0])
         state.accept(party, result)
         stepped.append(result.probabilities[0])
-    np.testing.assert_allclose(stepped, whole_pass(step, dialogue), atol=1e-4)
+    np.testing.assert_allclose(stepped, whole_pass(step, inputs, parties), atol=1e-4)
+    np.testing.assert_allclose(replayed, stepped, atol=1e-6)
+
+    # The live path cuts out the speech gate, which therefore may need no other input.
+    model = onnx.load(path)
+    gate = onnx.utils.Extractor(model).extract_model(["voice"], [model.graph.output[1].name])
+    voice = inputs.voice_features[:1] + 1
+    (speech,) = open_network(gate.SerializeToString()).run(None, {"voice": voice.numpy()})
+    np.testing.assert_allclose(speech, step.speech_gate(voice).sigmoid(), atol=1e-6)
 
 
-def test_a_turn_changes_later_results_and_never_earlier_ones(step):
-    one, other = draw_dialogue(1), draw_dialogue(2)
-
-    def splice(*pieces):
-        return Dialogues(*(torch.cat([d[n][:, at] for d, at in pieces], 1) for n in range(8)))
-
-    expected = whole_pass(step, one)
-    new_ending = whole_pass(step, splice((one, slice(30)), (other, slice(30, None))))
+def test_a_turn_never_changes_earlier_results(step):
+    inputs, party = draw_turns(1), torch.arange(TURNS) % 3
+    expected = whole_pass(step, inputs, party)
+    new_ending = whole_pass(step, replace_turns(inputs, torch.arange(TURNS) >= 30), party)
     assert torch.equal(new_ending[:30], expected[:30])
-    new_opening = whole_pass(step, splice((other, slice(30)), (one, slice(30, None))))
-    assert (new_opening[30:] - expected[30:]).abs().max() > 0.001
+    assert (new_ending[30:] - expected[30:]).abs().max() > 0.1
 
 
-@pytest.fixture(scope="module")
-def whisper():
+def test_one_party_s_turns_reach_another_s_results_through_dialogue_rnn_alone(step):
+    """All else in the cell sees one party only, so the baseline filter cannot pass this."""
+    inputs, party = draw_turns(1, 24), torch.arange(24) % 2
+    changed = replace_turns(inputs, party == 0)
+
+    def effect_on_the_other(step):
+        before, after = (whole_pass(step, each, party)[party == 1] for each in (inputs, changed))
+        return (after - before).abs().max()
+
+    assert effect_on_the_other(step) > 0.01
+    without_rnn = copy.deepcopy(step)
+    for parameter in without_rnn.cell.rnn.parameters():
+        parameter.zero_()
+    assert effect_on_the_other(without_rnn) == 0
+
+
+def test_a_party_s_state_survives_packing(step):
+    vector = torch.randn(2, step.cell.party_size)
+    assert torch.equal(step.cell.layout.unpack(vector).pack(), vector)
+
+
+@torch.no_grad()
+def test_the_filter_reads_a_voice_against_its_speaker_s_own_baseline():
+    """An untrained cell is its filter. A quiet person is upset where a loud one is calm."""
+    offset = torch.tensor([4.0, 0.0])
+    cell = Cell(torch.stack((0 * offset, offset)), 4, Variant())
+    cell.filter.log_initial_variance.fill_(2.0)  # people differ a lot
+    cell.filter.log_observation_noise.fill_(-2.0)
+
+    def last_turn_is_upset(*levels):
+        features, ones = torch.tensor(levels)[:, None] * offset, torch.ones(len(levels), 1)
+        inputs = TurnInputs.voice_only(features, ones.expand(-1, 3), 9 * ones, ones)
+        return unroll(cell.eval(), inputs, torch.zeros(len(levels), dtype=torch.long))[-1, 1]
+
+    assert last_turn_is_upset(-0.5, -0.5, -0.5, 0.5) > 0.9
+    assert last_turn_is_upset(1.5, 1.5, 1.5, 0.5) < 0.1
+
+
+def test_words_never_take_away_from_the_emotion_in_a_voice():
     torch.manual_seed(0)
-    sizes = {"d_model": 128, "encoder_attention_heads": 2, "encoder_ffn_dim": 512}
-    config = WhisperConfig(**sizes, encoder_layers=2, max_source_positions=100, init_std=0.1)
-    return WhisperEncoder(config).eval().requires_grad_(False)
+    voice, text, ones = *(4 * torch.randn(2, 500, LABELS)), torch.ones(500, 1)
 
+    def fuse(voice_mask, text_mask):
+        return Fusion(LABELS)(
+            voice, text, TurnInputs(None, None, None, voice_mask, None, text_mask)
+        )
 
-def test_the_encoder_is_whisper_s(whisper, speech):
-    wave = speech[16_000:48_000] - speech[16_000:48_000].mean()
-    wave *= SPEECH_RMS / wave.std()
-    encoder = Encoder(whisper.state_dict(), taps=[2]).requires_grad_(False)
-    ours = encoder.log_mel(torch.from_numpy(wave)[None]).transpose(1, 2)
-    # Our frames are centred half a hop later than Whisper's.
-    theirs = WhisperFeatureExtractor()(wave[80:], sampling_rate=16_000).input_features[0]
-    np.testing.assert_allclose(ours[0, :, 2:198], theirs[:, 2:198], atol=2e-3)
-    (frames,) = encoder.tap(torch.from_numpy(wave)[None])
-    np.testing.assert_allclose(frames, whisper(ours).last_hidden_state, atol=2e-3)
-
-
-@pytest.mark.parametrize("steps", [1, 7, 126])
-def test_the_int8_encoder_follows_torch_at_any_length(whisper, speech, tmp_path, steps):
-    weights = whisper.state_dict() | {"embed_positions.weight": torch.zeros(1500, 128)}
-    encoder = Encoder(weights, taps=[1, 2], halve_before=[1, 2]).requires_grad_(False)
-    export_encoder(encoder, tmp_path / "encoder.onnx")
-    wave = speech[None, 16_000 : 16_000 + 1280 * steps]
-    (pooled,) = open_network(str(tmp_path / "encoder.onnx")).run(None, {"wave": wave})
-    assert np.corrcoef(pooled[0], encoder(torch.from_numpy(wave))[0])[0, 1] > 0.99
+    torch.testing.assert_close(fuse(ones, 0 * ones), voice.softmax(1))
+    torch.testing.assert_close(fuse(0 * ones, ones), text.softmax(1))
+    both = fuse(ones, ones)
+    torch.testing.assert_close(both.sum(1), ones[:, 0])
+    torch.testing.assert_close(both[:, 0], voice.softmax(1)[:, 0] * text.softmax(1)[:, 0])

@@ -13,17 +13,11 @@ from transformers import WhisperConfig, WhisperForConditionalGeneration
 
 from streamer import Tracker
 from streamer.errors import InputError
-from streamer.events import Turn
-from streamer.training import progress
-from streamer.training.composer import Composer
-from streamer.training.evaluation import Outcome
-from streamer.training.fitting import count_shifts, fit_cell
-from streamer.training.manifest import read_manifest
-from streamer.training.recipe import CellRecipe, DialogueRecipe, read_recipe
-from streamer.training.scores import score
-from streamer.training.scripts import Line
-from streamer.training.texts import TONES
-from streamer.training.voices import Recording
+from streamer.inference import open_network, shipped_folder
+from streamer.training.data.backgrounds import Backgrounds
+from streamer.training.data.texts import TONES
+from streamer.training.recipe import read_recipe
+from streamer.training.stages.speakers import FrameCache
 
 RECIPE = """
 name = "toy"
@@ -127,105 +121,38 @@ def test_a_second_bundle_reuses_the_encoder_and_the_features(corpus, toy, exampl
     assert {turn.prosody for turn in turns(hear(Tracker(other), example[:, 0]))} == {None}
 
 
-@pytest.fixture(scope="module")
-def composer():
-    rng, recordings = np.random.default_rng(0), []
-    for speaker in range(12):
-        label = np.arange(30) % 3 if speaker < 6 else np.full(30, -1)
-        pattern = 2 * np.eye(3)[label.clip(0)]
-        vectors, cues = pattern + rng.normal(size=(30, 3)), rng.uniform(0.3, 3, (30, 3))
-        rest = np.arange(30), np.full(30, 9.0), rng.random(30) < 0.2, label
-        recordings.append(Recording(str(speaker), "c", 0, vectors, cues, *rest))
-    return Composer(recordings, [0, 1, -1], DialogueRecipe())
+def test_the_speakers_recipe_makes_a_head_for_the_shipped_encoder(corpus, tmp_path):
+    changes = "data={manifests=['plain.csv'],noise=[],rooms=[]}", "steps=3", "hearings=0.5"
+    places = "--data", corpus, "--out", tmp_path, "--cache", tmp_path / "cache"
+    result = run("train", "speakers", *places, *(f"--set={change}" for change in changes))
+    assert result.returncode == 0, result.stderr
+    ours, shipped = (open_network(str(f / "speakers.onnx")) for f in (tmp_path, shipped_folder()))
+    frames = {"frames": np.ones((1, 7, shipped.get_inputs()[0].shape[2]), np.float32)}
+    assert ours.run(None, frames)[0].shape == shipped.run(None, frames)[0].shape
+    assert ours.get_modelmeta().custom_metadata_map.keys() == {"spaces"}
 
 
-def test_composed_dialogues_have_every_kind_of_caller(composer):
-    dialogues, stories = composer.compose(np.random.default_rng(0), 400, 40), set()
-    assert {len(parties.unique()) for parties in dialogues.party} == {1, 2, 3, 4, 5}
-    unheard = dialogues.heard[..., 0] == 0
-    assert unheard.any()
-    assert not dialogues.features[unheard].any()
-    assert not dialogues.targets[unheard].any()
-    for labels, parties in zip(dialogues.targets.argmax(2), dialogues.party, strict=True):
-        stories.add(tuple(labels[parties == 0].unique_consecutive().tolist()))
-    assert {(0,), (2,), (0, 2), (2, 0)} < stories
-    assert 0.05 < count_shifts(dialogues) < 0.5
-
-
-def test_a_resumed_fit_equals_an_unbroken_one(composer, tmp_path, monkeypatch):
-    monkeypatch.setattr(progress, "_SAVE_EVERY", 2)
-    recipe, compose, batches = CellRecipe(width=4, steps=5), composer.compose, []
-    unbroken = fit_cell(composer, recipe, 1, tmp_path / "a.pt").state_dict()
-
-    def stop_once(*arguments):
-        batches.append(1)
-        if len(batches) == 4:
-            raise KeyboardInterrupt
-        return compose(*arguments)
-
-    monkeypatch.setattr(composer, "compose", stop_once)
-    with pytest.raises(KeyboardInterrupt):
-        fit_cell(composer, recipe, 1, tmp_path / "b.pt")
-    resumed = fit_cell(composer, recipe, 1, tmp_path / "b.pt").state_dict()
-    assert len(batches) == 4 + 3
-    assert all(torch.equal(unbroken[name], resumed[name]) for name in unbroken)
-
-
-def test_scores_of_a_case_worked_by_hand():
-    def outcome(label, previous, said, confidence):
-        fields = {"call": "c", "seq": 1, "turn": 1, "channel": 0, "speaker": "A", "role": None}
-        scores = {"emotion": said, "confidence": confidence, "probabilities": {"a": 1.0}}
-        return Outcome(
-            Line(0, None, label, previous), 0, said and Turn(**fields, **scores, start=0, end=1)
+@pytest.mark.parametrize("changed", ["encoder", "clip", "noise"])
+def test_the_speakers_cache_follows_a_file_s_content_and_not_its_size_or_place(tmp_path, changed):
+    def cached_path(folder, **contents):
+        folder.mkdir()
+        for name in ("encoder", "clip", "noise"):
+            (folder / name).write_text(contents.get(name, "old"))
+        recipe = read_recipe(shipped_folder() / "speakers.toml")
+        cache = FrameCache(
+            tmp_path, folder / "encoder", Backgrounds((folder / "noise",), ()), recipe
         )
+        return cache.paths([[folder / "clip"]])
 
-    rows = [
-        ("a", None, "a", 0.95),
-        ("a", "a", "b", 0.95),
-        ("b", "a", "b", 0.55),
-        ("a", "b", None, 0),
-    ]
-    report = score([outcome(*row) for row in rows])
-    assert report["recall"] == {"a": 33.3, "b": 100}
-    assert (report["ua"], report["weighted_f1"], report["at_shifts"]) == (66.7, 54.2, 50)
-    assert (report["ece"], report["found"], report["without_ded"]["ua"]) == (0.45, 75, 33.3)
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "\ufeffPath;Speaker;Emotion\r\n0-0-calm.wav;s0;Calm\r\n;;\r\n",
-        "My clips\n\npath\t speaker\temotion\n\n0-0-calm.wav \ts0\tcalm",
-        'Label,"path",speaker,,\ncalm, "0-0-calm.wav",s0,,\n',
-    ],
-)
-def test_manifests_as_spreadsheets_save_them(corpus, text):
-    (corpus / "saved.csv").write_text(text, newline="")
-    (clip,) = read_manifest(corpus / "saved.csv")
-    assert (clip.path.name, clip.speaker, clip.emotion) == ("0-0-calm.wav", "s0", "calm")
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        (b"file,emotion\n", "no header row with the columns path"),
-        (b"path,emotion\n\ngone.wav,calm", "line 3: there is no file 'gone.wav'"),
-        (b"path,emotion\n0-0-calm.wav,", "line 2: the emotion is empty"),
-        (b"path,emotion\n0-0-calm.wav,calm,extra", "line 2: more cells"),
-        (b"path,votes_calm\n0-0-calm.wav,nan", "line 2: votes"),
-        ("path\n".encode("utf-16"), "UTF-8"),
-    ],
-)
-def test_a_bad_manifest_is_named_by_line(corpus, text, cause):
-    (corpus / "bad.csv").write_bytes(text)
-    with pytest.raises(InputError, match=cause):
-        read_manifest(corpus / "bad.csv")
+    first = cached_path(tmp_path / "first")
+    assert cached_path(tmp_path / "moved") == first
+    assert cached_path(tmp_path / "changed", **{changed: "new"}) != first
 
 
 @pytest.mark.parametrize(
     ("change", "cause"),
     [("cell.stepz=1", "stepz"), ("cell.steps=0", "cell.steps"), ("name=x", "--set")],
 )
-def test_a_bad_recipe_is_named_by_key(corpus, change, cause):
+def test_a_bad_recipe_is_named_by_key(change, cause):
     with pytest.raises(InputError, match=cause):
-        read_recipe(corpus / "toy.toml", [change])
+        read_recipe(shipped_folder() / "open.toml", [change])

@@ -21,10 +21,11 @@ from support import (
 from streamer import StreamerError, Tracker
 from streamer.audio.files import read_audio
 from streamer.errors import NetworkError
+from streamer.evaluation.clips import load_wave
+from streamer.evaluation.labelled import read_manifest
 from streamer.events import Alert
 from streamer.serve.server import serving
 from streamer.serve.settings import Settings
-from streamer.training.manifest import load_wave, read_manifest
 from streamer.words.whisper import Whisper
 from streamer.words.whisper_files import prepare_whisper
 
@@ -104,7 +105,7 @@ def test_polish_falls_back_to_voice_alone(reading, tracker, data):
 
 def test_neutral_words_do_not_hide_an_angry_voice(reading, data):
     clips = read_manifest(data / "emotion.csv")
-    angry = [c for c in clips if (c.split, c.emotion) == ("dev", "angry")][:6]
+    angry = [c for c in clips if (c.split, c.label) == ("dev", "angry")][:6]
     audio = np.concatenate([np.pad(load_wave(clip.path), 6000) for clip in angry])
     found = [turn for turn in turns(hear(reading, audio, speakers=1)) if turn.text]
     assert sum(turn.emotion == "angry" for turn in found) >= 5

@@ -1,0 +1,1 @@
+"""Adaptation of a trained bundle to a user's own labels and recordings."""

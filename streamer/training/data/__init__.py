@@ -1,0 +1,1 @@
+"""What the networks learn from: corpora, augmentation, features and batches of dialogues."""

@@ -1,0 +1,1 @@
+"""The torch modules, and their export to the ONNX files of a bundle."""
