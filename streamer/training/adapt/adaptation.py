@@ -13,7 +13,7 @@ from streamer.bundle import Bundle
 from streamer.errors import InputError
 from streamer.evaluation.labelled import LabelledTurn, by_call
 from streamer.evaluation.metrics import label_scores
-from streamer.training.adapt.call_data import CallData, draw_batches
+from streamer.training.adapt.call_data import CallData, DialogueSampler
 from streamer.training.adapt.relabelling import relabel
 from streamer.training.adapt.reprojection import refit_projection
 from streamer.training.data.batches import NEUTRAL, UNLABELLED, Batch, TurnInputs
@@ -102,7 +102,7 @@ class _Adapter:
             base.step.voice_projection, cell.filter, data.voices, voiced, data.people
         )
         model = _Model(base.step.text_projection, cell)
-        batches = draw_batches(data, projected, targets, self._seed)
+        batches = DialogueSampler(data, projected, targets, self._seed).batches()
         train_on_dialogues(model, batches, self._steps, _RATE, title=title)
 
         def live_step(cell: Cell) -> LiveStep:

@@ -1,15 +1,17 @@
 """A user's labelled calls as tensors, and the training dialogues that are drawn from them."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+import random
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from streamer.dialogue.cell import LONG_PAUSE_S
+from streamer.evaluation.composer import compose_call
 from streamer.evaluation.labelled import LabelledTurn
-from streamer.training.data.batches import CUES, Dialogue, TurnInputs, number_parties
+from streamer.training.data.batches import CUES, UNLABELLED, Dialogue, TurnInputs, number_parties
 from streamer.training.data.splits import rows_by_call
 from streamer.training.data.turn_features import TurnFeatures
 from streamer.training.nets.live_step import LiveStep
@@ -70,43 +72,50 @@ class CallData:
         return Dialogue(inputs, number_parties(self.people[rows].tolist()), targets[rows])
 
 
-def draw_batches(
-    data: CallData, projected: Tensor, targets: Tensor, seed: int
-) -> Iterator[list[Dialogue[TurnInputs]]]:
-    rng = np.random.default_rng(seed)
-    labelled, labels = np.flatnonzero(targets >= 0), targets.numpy()
-    call_of = {row: rows for rows in data.calls for row in rows}
-    as_spoken = _MOST_AS_SPOKEN * min(1, len(data.calls) / _CALLS_FOR_THAT)
-    chances = np.bincount(labels[labelled])[labels].clip(min=1) ** -_BALANCE
-    own_rows = defaultdict(list)
-    for row in labelled:
-        own_rows[int(data.people[row])].append(row)
+class DialogueSampler:
+    """Draws dialogues about labelled turns: stretches of real calls, or one person's recomposed."""
 
-    def rows_around(row: int) -> np.ndarray:
-        if rng.random() < as_spoken:
-            call = call_of[row]
-            start = np.clip(row - call[0] - rng.integers(16), 0, max(0, len(call) - 16))
-            return call[start : start + 16]
-        own = np.array(own_rows[int(data.people[row])])
-        rows: list[int] = []
-        left = own[np.argsort(rng.exponential(size=len(own)) / chances[own])][:200].tolist()
-        while left and len(rows) < 8:
-            alike = rows and rng.random() < _SAME_LABEL
-            rows.append(next((n for n in left if alike and labels[n] == labels[rows[-1]]), left[0]))
-            left.remove(rows[-1])
-        return np.array(rows)
+    def __init__(self, data: CallData, projected: Tensor, targets: Tensor, seed: int) -> None:
+        self._data, self._projected, self._targets = data, projected, targets
+        self._rng = random.Random(seed)
+        self._as_spoken = _MOST_AS_SPOKEN * min(1, len(data.calls) / _CALLS_FOR_THAT)
+        self._call_of = {row: call for call in data.calls for row in call.tolist()}
+        self._labelled = torch.where(targets != UNLABELLED)[0].tolist()
+        self._people: list[int] = data.people.tolist()
+        labels = [str(label) for label in targets[self._labelled].tolist()]
+        self._weights = {label: count**-_BALANCE for label, count in Counter(labels).items()}
+        self._rows: dict[int, dict[str, list[int]]] = defaultdict(dict)  # by person, and by label
+        for row, label in zip(self._labelled, labels, strict=True):
+            self._rows[self._people[row]].setdefault(label, []).append(row)
 
-    while True:
-        yield [
-            data.dialogue(
-                rows_around(row),
-                projected,
-                targets,
-                int(rng.integers(len(projected))),
-                rng.random() <= _TEXT_DROPOUT,
-            )
-            for row in rng.choice(labelled, _BATCH)
-        ]
+    def batches(self) -> Iterator[list[Dialogue[TurnInputs]]]:
+        while True:
+            yield [self._dialogue(row) for row in self._rng.choices(self._labelled, k=_BATCH)]
+
+    def _dialogue(self, row: int) -> Dialogue[TurnInputs]:
+        rng = self._rng
+        rows = self._stretch(row) if rng.random() < self._as_spoken else self._recomposed(row)
+        version, drop_text = rng.randrange(len(self._projected)), rng.random() < _TEXT_DROPOUT
+        return self._data.dialogue(rows, self._projected, self._targets, version, drop_text)
+
+    def _stretch(self, row: int) -> np.ndarray:
+        """Consecutive turns of a call, this one among them."""
+        call = self._call_of[row]
+        start = row - call[0] - self._rng.randrange(_SPOKEN_TURNS)
+        return call[max(0, min(start, len(call) - _SPOKEN_TURNS)) :][:_SPOKEN_TURNS]
+
+    def _recomposed(self, row: int) -> np.ndarray:
+        """Some labelled turns of this one's speaker, none of them twice."""
+        own = self._rows[self._people[row]]
+        count = min(_COMPOSED_TURNS, sum(map(len, own.values())))
+        return np.array([t.item for t in compose_call([own], count, self._rng, self._next_label)])
+
+    def _next_label(self, last: str | None, unused: Mapping[str, int], rng: random.Random) -> str:
+        """Mostly the last again. Otherwise labels keep part of their frequency in the data."""
+        if last and unused[last] and rng.random() < _SAME_LABEL:
+            return last
+        weights = [count * self._weights[label] for label, count in unused.items()]
+        return rng.choices([*unused], weights if any(weights) else None)[0]
 
 
 def _pauses(call: Sequence[LabelledTurn]) -> Iterator[float]:
