@@ -62,7 +62,7 @@ def test_manifests_as_spreadsheets_save_them(folder, text):
         (b"path,emotion\nclip.wav,", "line 2: the emotion is empty"),
         (b"path,emotion\nclip.wav,calm,extra", "line 2: more cells"),
         (b"path,votes_calm\nclip.wav,nan", "line 2: votes"),
-        ("path\n".encode("utf-16"), "UTF-8"),
+        (b"path\n\x81\x8d", "UTF-8"),
     ],
 )
 def test_a_bad_manifest_is_named_by_line(folder, text, cause):

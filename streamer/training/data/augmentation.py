@@ -56,24 +56,33 @@ class Augmenter:
         self._rooms = _draw_rooms([torch.from_numpy(room) for room in rooms]).to(device)
 
     def __call__(
-        self, wave: Tensor, parameters: Tensor, speech_samples: int | None = None
+        self,
+        wave: Tensor,
+        parameters: Tensor,
+        speech_samples: int | None = None,
+        generator: torch.Generator | None = None,
     ) -> Tensor:
         """Pass each row of (batch, samples) through the channel that its parameters settle.
 
         `speech_samples` is how much of a row is not silence, which sets the level of the noise.
+        The hiss comes from `generator`, or else from torch's own.
         """
         settings, samples = _Settings(parameters), wave.shape[1]
         size = _fast_size(samples + _ROOM_SAMPLES)
         hertz = torch.fft.rfftfreq(size, 1 / WIDE_RATE, device=wave.device)
         wave = self._reverberate_and_equalise(wave, settings, hertz)
         power = wave.square().sum(1, keepdim=True) / (speech_samples or samples)
-        wave = self._add_noise(wave / (power + 1e-14).sqrt(), settings, hertz)
+        wave = self._add_noise(wave / (power + 1e-14).sqrt(), settings, hertz, generator)
         return _transmit(_shape_dynamics(wave, settings), settings, hertz)
 
     def augment_one(
-        self, wave: Floats, parameters: Tensor, speech_samples: int | None = None
+        self,
+        wave: Floats,
+        parameters: Tensor,
+        speech_samples: int | None = None,
+        generator: torch.Generator | None = None,
     ) -> Floats:
-        return self(torch.from_numpy(wave)[None], parameters, speech_samples)[0].numpy()
+        return self(torch.from_numpy(wave)[None], parameters, speech_samples, generator)[0].numpy()
 
     def _reverberate_and_equalise(self, wave: Tensor, settings: _Settings, hertz: Tensor) -> Tensor:
         room = _spectrum(self._rooms[settings.uniform(0, _ROOMS).long()[:, 0]], hertz)
@@ -83,10 +92,13 @@ class Augmenter:
         spectrum = _spectrum(wave, hertz) * (1 + wet * room) * equaliser
         return torch.fft.irfft(spectrum)[:, : wave.shape[1]]
 
-    def _add_noise(self, wave: Tensor, settings: _Settings, hertz: Tensor) -> Tensor:
+    def _add_noise(
+        self, wave: Tensor, settings: _Settings, hertz: Tensor, generator: torch.Generator | None
+    ) -> Tensor:
         """Coloured hiss and background sounds, for speech at unit power."""
         samples = wave.shape[1]
-        hiss = _spectrum(torch.randn_like(wave), hertz) * (hertz + 50) ** settings.uniform(-1, 0)
+        white = torch.randn(wave.shape, generator=generator, device=wave.device)
+        hiss = _spectrum(white, hertz) * (hertz + 50) ** settings.uniform(-1, 0)
         hiss = _unit(torch.fft.irfft(hiss)[:, :samples])
         wave = wave + hiss * (settings.bernoulli(0.6) * settings.decibels(-45, -14))
         start = settings.uniform(0, len(self._noise)).long()

@@ -74,11 +74,15 @@ def _augmented(
     yield wave
     for version in range(1, versions):
         # One person keeps one speed and one channel, as in a call.
-        rng = np.random.default_rng(derive_seed(turn.person, version))
+        seed = derive_seed(turn.person, version)
+        rng = np.random.default_rng(seed)
         changed = soxr.resample(wave, WIDE_RATE * rng.uniform(0.9, 1.1), WIDE_RATE)
-        parameters = torch.from_numpy(rng.random((1, PARAMETERS), np.float32))
-        other = augmenter.augment_one(changed, parameters)
-        yield other if version % 2 else changed
+        if version % 2:
+            parameters = torch.from_numpy(rng.random((1, PARAMETERS), np.float32))
+            # Threads would share torch's own generator, in no fixed order.
+            generator = torch.Generator().manual_seed(seed + len(wave))
+            changed = augmenter.augment_one(changed, parameters, generator=generator)
+        yield changed
 
 
 def _longest_utterance(turn: LabelledTurn, audio: Floats, rate: int) -> Floats:
