@@ -3,7 +3,7 @@
     python benchmarks/meld.py DATA/text/meld [--dev]
 
 Weights and DED's weight are chosen on dev. Each figure is the weighted F1 on test: the mean and the
-standard deviation of three seeds of the dialogue network, over one tuning of the text encoder.
+standard deviation of three seeds of the dialogue network, over one fine-tuned text encoder.
 """
 
 import argparse
@@ -74,10 +74,8 @@ def main() -> None:
     parser.add_argument("--cache", type=Path, default=Path(".cache/erc-stream"))
     parser.add_argument("--dev", action="store_true", help="score on dev, and leave test alone")
     args = parser.parse_args()
-    experiment, split = (
-        Experiment(read_labelled(args.folder), regress=False),
-        "dev" if args.dev else "test",
-    )
+    experiment = Experiment(read_labelled(args.folder), regress=False)
+    split = "dev" if args.dev else "test"
     print("| | No DED | DED, K=1, n=1 | DED, K=2, n=10 |\n|---|---|---|---|")
     features = experiment.features([args.encoder], "default", args.cache)
     torch.set_num_threads(1)

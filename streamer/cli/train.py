@@ -45,9 +45,9 @@ _RECIPES = (*bundle.SHIPPED, "speakers", "words", "vad")
     "--features",
     multiple=True,
     metavar="KIND",
-    help="Study the paper's network on voice, words, cnn, files or a Hugging Face text encoder.",
+    help="Train the paper's network on voice, words, cnn, files or a Hugging Face text encoder.",
 )
-@click.option("--regress", is_flag=True, help="Study valence, arousal, expectancy and power.")
+@click.option("--regress", is_flag=True, help="Regress valence, arousal, expectancy and power.")
 @click.option(
     "--cache",
     type=options.FILE,

@@ -1,7 +1,6 @@
 """The names that bundle format 1 fixes: its files, its ONNX ports and its stored tensors.
 
-Users' bundles have these for ever, whatever the modules here come to be called. Nothing else in
-training spells them out.
+Users' bundles have these for ever, whatever the modules here come to be called.
 """
 
 from streamer.dialogue.cell import PROJECTED, TEXT_MASK, VOICE_MASK
