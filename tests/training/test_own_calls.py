@@ -42,7 +42,7 @@ def calls(tmp_path_factory, tracker, example):
 
 
 def test_a_bundle_learns_the_user_s_own_labels_and_stands_alone(calls, tmp_path):
-    result = run("train", calls / "calls.csv", "--out", tmp_path / "ours", "--steps", 12, "--json")
+    result = run("train", calls / "calls.csv", "--out", tmp_path / "ours", "--steps", 30, "--json")
     (report,) = json_lines(result.stdout)
     assert report["held_out"] == {"speakers": 1, "turns": 8}
     assert (report["before"]["ua"], report["after"]["ua"] > 80) == (0, True)

@@ -73,12 +73,14 @@ def train(corpus, name, *more):
     return corpus / name
 
 
-@pytest.fixture(scope="module")
-def toy(corpus):
-    return train(corpus, "toy")
+def test_a_recipe_makes_a_bundle_and_a_second_reuses_its_work(corpus, example, tmp_path):
+    """One test, since parallel workers would each train the first bundle."""
+    toy = train(corpus, "toy")
+    check_it_stands_alone_and_knows_new_speakers(corpus, toy, tmp_path)
+    check_a_second_reuses_the_encoder_and_the_features(corpus, toy, example)
 
 
-def test_a_trained_bundle_stands_alone_and_knows_new_speakers(corpus, toy, tmp_path):
+def check_it_stands_alone_and_knows_new_speakers(corpus, toy, tmp_path):
     moved = shutil.copytree(toy, tmp_path / "moved")
     assert {path.name for path in moved.iterdir()} == {
         "bundle.json",
@@ -108,13 +110,13 @@ def test_a_trained_bundle_stands_alone_and_knows_new_speakers(corpus, toy, tmp_p
     )
 
 
-def test_a_second_bundle_reuses_the_encoder_and_the_features(corpus, toy, example):
+def check_a_second_reuses_the_encoder_and_the_features(corpus, toy, example):
     cached = {path.name for path in (corpus / "cache").iterdir()}
     tones = ", ".join(f"{t}.{'shrill' if t == 'angry' else 'calm'} = 1" for t in TONES)
     other = train(corpus, "other", "--set", "features='encoder'", "--set", f"tones = {{{tones}}}")
     chat = Tracker(other).open_chat()
-    said = [chat.say(*line) for line in (("A", "It is blue."), ("B", "You useless idiots!"))]
-    assert [turns(events)[0].emotion for events in said] == ["calm", "shrill"]
+    lines = [chat.say(*line) for line in (("A", "It is blue."), ("B", "You useless idiots!"))]
+    assert [turns(events)[0].emotion for events in lines] == ["calm", "shrill"]
     assert all(p.name in cached or p.name.startswith("cell-") for p in (corpus / "cache").iterdir())
     assert (other / "encoder.onnx").read_bytes() == (toy / "encoder.onnx").read_bytes()
     assert json.loads((other / "bundle.json").read_text())["prosody"] is False
