@@ -89,7 +89,7 @@ async def test_a_signed_token_is_good_for_one_call_one_right_and_a_short_time(se
     for bad in (
         sign_token(WATCH, "c7", -1),
         sign_token(WATCH, "c7", 10**7),
-        jwt.encode({"call": "c7"}, WATCH),
+        jwt.encode({"call": "c7"}, jwt.Key.from_secret(WATCH, "HS256"), "HS256"),
         jwt.encode(claims, None, "none"),
     ):
         assert (await refusal(server, f"/v1/events?call=c7&token={bad}"))[0] == 403

@@ -189,6 +189,7 @@ async def test_a_server_that_is_running_late_takes_no_new_call(serve):
 async def test_hundreds_of_calls_leave_memory_and_open_files_flat(serve, phone_call, monkeypatch):
     monkeypatch.setattr(hub, "ENDED_CALLS", 10)
     server, data, readings = await serve(), phone_call[: 2 * 8000].tobytes(), []
+    monkeypatch.setattr(server.engine.load, "note_delay", lambda _: None)  # tracing is slow
     tracemalloc.start()
     for batch in range(3):
         for number in range(50):
