@@ -65,7 +65,7 @@ class Endpointer:
     def accept(self, activity: Activity) -> list[VadEvent]:
         """Take the VAD's result for the last job."""
         events: list[VadEvent] = []
-        for probabilities, powers in zip(*(part.tolist() for part in activity), strict=True):
+        for probabilities, powers in zip(activity[0].tolist(), activity[1].tolist(), strict=True):
             self._frame += 1
             for channel, segmenter in enumerate(self._segmenters):
                 if mark := segmenter.step(probabilities[channel], powers[channel]):

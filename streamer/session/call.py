@@ -65,8 +65,9 @@ class Call:
         array, size = by_channel(samples, self.channels), self._endpointer.block_size
         events = self.score([])
         for first in range(0, len(array), size):
-            (activity,) = detect([self.prepare_vad(array[first : first + size])])
-            events += self.score(self.endpoint(activity))
+            _, frames = job = self.prepare_vad(array[first : first + size])
+            if len(frames) and (found := self.endpoint(*detect([job]))):
+                events += self.score(found)
         return self._conversation.release(events)
 
     def skip(self, seconds: float) -> list[Event]:

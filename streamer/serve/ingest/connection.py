@@ -4,7 +4,7 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from contextlib import suppress
 
 from aiohttp import web
@@ -107,13 +107,12 @@ class Connection:
         with suppress(StreamerError, ConnectionError):
             await self._transport.read(ignore)
 
-    async def _take(self, message: bytes | str) -> bool:
-        self._received_at = math.inf  # time that we hold the sender up is not idle
-        wants_more = await self._act(self._protocol.receive(message))
-        self._received_at = time.monotonic()
-        return wants_more
+    def _take(self, message: bytes | str) -> Awaitable[bool]:
+        """No coroutine of its own: this runs fifty times a second for each call."""
+        return self._act(self._protocol.receive(message))
 
     async def _act(self, actions: Sequence[Action]) -> bool:
+        self._received_at = math.inf  # time that we hold the sender up is not idle
         for action in actions:
             live = self._live
             if isinstance(action, bytes):
@@ -133,6 +132,7 @@ class Connection:
             elif isinstance(action, End):
                 self.stop(action.error)
                 return False
+        self._received_at = time.monotonic()
         return True
 
     async def _open(self, opening: Open) -> None:
