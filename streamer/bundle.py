@@ -24,6 +24,7 @@ from streamer.words.text_encoder import TextEncoder
 FORMAT = 1
 DESCRIPTION = "bundle.json"
 ENCODER_FILE, SPEAKERS_FILE, WORDS_FILE = "encoder.onnx", "speakers.onnx", "words.onnx"
+RETIRED = "retired"  # the folder of encoders that earlier releases shipped, by checksum
 SHIPPED = ("default", "open")
 
 Polarity = Annotated[float, Meta(ge=-1, le=1)]
@@ -46,6 +47,7 @@ class Description(msgspec.Struct, frozen=True, omit_defaults=True):
     words: File | None = None  # the text encoder, if the cell takes words
     weights: File | None = None  # the cell's, to train on from
     backward: File | None = None  # a cell that runs from the end of the call
+    arousal: File | None = None
     review: File | None = None  # reads the whole call's states: the bundle looks ahead
 
     def prediction(self, probabilities: Mapping[str, float], emotion: str) -> dict[str, Any]:
@@ -75,6 +77,7 @@ class Bundle:
     text_encoder: TextEncoder | None
     backward: Session | None
     review: Session | None
+    arousal: Session | None
     folder: Path
 
     def locate(self, file: File) -> Path:
@@ -93,10 +96,11 @@ def load_bundle(model: str | Path) -> Bundle:
         text_encoder = (
             TextEncoder(partial(_open, folder, description.words)) if description.words else None
         )
-        backward, review = (
-            f and _open(folder, f) for f in (description.backward, description.review)
+        optional = description.backward, description.review, description.arousal
+        backward, review, arousal = (file and _open(folder, file) for file in optional)
+        return Bundle(
+            description, extractor, gate, cell, text_encoder, backward, review, arousal, folder
         )
-        return Bundle(description, extractor, gate, cell, text_encoder, backward, review, folder)
     except BundleError as error:
         raise BundleError(f"model {str(model)!r}: {error}") from None
 
@@ -124,7 +128,9 @@ def _read_description(folder: Path) -> Description:
 
 
 def _locate(folder: Path, file: File) -> Path:
-    places = (folder / file.path, shipped_folder() / file.path)
+    # A copy of a shipped bundle names an encoder that a later release may have replaced.
+    retired = shipped_folder() / RETIRED / f"{file.sha256[:16]}.onnx"
+    places = (folder / file.path, retired, shipped_folder() / file.path)
     path = next((place for place in places if place.is_file()), None)
     if path is None:
         raise BundleError(f"{file.path} is missing")

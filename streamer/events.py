@@ -99,6 +99,7 @@ class _Utterance(_Event, frozen=True, kw_only=True):
     confidence: float | None = None
     shift: bool | None = None
     sentiment: float | None = None
+    arousal: float | None = None
     text: str | None = None
     probabilities: dict[str, float] | None = None
     prosody: Prosody | None = None

@@ -13,6 +13,7 @@ from streamer.dialogue.cell import DialogueState, make_inputs
 from streamer.errors import BundleError
 from streamer.inference import shipped_folder
 
+ENCODER_OF_0_2_0 = "248ae3486d770489b79232d347df09699fe95d927501fe41fac698d421cf6c0b"
 RELEASED = ROOT / "tests" / "bundles"
 
 
@@ -84,6 +85,15 @@ def test_a_bundle_of_the_first_release_takes_any_call_but_no_chat(example):
         assert {turn.emotion for turn in found} <= {"neutral", "happy", "angry"}
     with pytest.raises(BundleError, match="not trained on words"):
         Tracker(first).open_chat()
+
+
+def test_a_copy_of_an_earlier_shipped_bundle_finds_its_retired_encoder(copy):
+    about = json.loads((copy / "bundle.json").read_text())
+    assert about["encoder"]["sha256"] != ENCODER_OF_0_2_0
+    about["encoder"]["sha256"] = ENCODER_OF_0_2_0
+    (copy / "bundle.json").write_text(json.dumps(about))
+    bundle = load_bundle(copy)
+    assert bundle.locate(bundle.description.encoder).parent.name == "retired"
 
 
 def test_a_missing_bundle_lists_the_choices():

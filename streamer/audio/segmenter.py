@@ -3,9 +3,9 @@
 from collections import deque
 from typing import NamedTuple
 
-ENTER_PROBABILITY = 0.5
-LEAVE_PROBABILITY = 0.35
-SURE_PROBABILITY = 0.65  # speech reaches this somewhere; most clatter and music do not
+ENTER_PROBABILITY = 0.4
+LEAVE_PROBABILITY = 0.25
+SURE_PROBABILITY = 0.55  # speech reaches this somewhere; most clatter and music do not
 MIN_SPEECH = 4  # less is a click or a breath
 CLOSING_PAUSE = 8  # 256 ms
 LONG_SPEECH = 188  # from 6 s on, a dip is enough to end an utterance

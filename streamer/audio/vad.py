@@ -18,11 +18,11 @@ STATE_SIZE = 128  # of the network's LSTM
 # Larger batches are no faster, and their work space would leave the cache.
 _MAX_BATCH_FRAMES = 256
 # Silero misses quiet speech, so it hears each channel with its loudest recent frame at one power.
-_TARGET_POWER = 0.02
+_TARGET_POWER = 0.06
 _MAX_GAIN = 300.0  # in power: 25 dB
 _SILENT_BELOW = 1e-6  # frames 60 dB down count as pure silence, which is worked out only once
 _LEVEL_DECAY = 0.996  # a frame: about half a dB a second
-_MIXED_DECAY = 0.94  # 8 dB a second: the next to speak may be much quieter
+_MIXED_DECAY = 0.98  # 3 dB a second: the next to speak may be much quieter
 
 
 class Activity(NamedTuple):

@@ -53,6 +53,10 @@ def verdict(turn: Turn) -> str:
     return f"{doubt} {printable(turn.emotion)} ({turn.confidence:.0%})"
 
 
+def arousal(turn: Turn) -> str:
+    return "" if turn.arousal is None else f"arousal {round(turn.arousal, 1) + 0:+.1f}"
+
+
 def alert_line(alert: Alert) -> str:
     about = f", {who(alert.speaker, alert.role)}" if alert.speaker else ""
     return f"alert {alert.state}: {printable(alert.rule)}{about}"
@@ -81,7 +85,8 @@ def _describe(event: Event) -> list[str]:
             )
             sound = click.style(f"{verdict(event):<23}", fg=COLOURS.get(event.emotion or ""))
             words = printable(event.text or "")
-            return [f"{span} {who(event.speaker, event.role):<13} {sound} {words}".rstrip()]
+            speaker = who(event.speaker, event.role)
+            return [f"{span} {speaker:<13} {sound} {arousal(event):<12}  {words}".rstrip()]
         case Gap(lost="audio"):
             return [f"  {event.seconds} s of audio were lost"]
         case Gap():

@@ -9,7 +9,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from streamer.cli.display import COLOURS, alert_line, clock, printable, verdict, who
+from streamer.cli.display import COLOURS, alert_line, arousal, clock, printable, verdict, who
 from streamer.events import Alert, CallStart, Event, Gap, Notice, Party, SpeechStart, Turn
 
 _METER_CELLS, _METER_FLOOR_DB = 12, -60
@@ -81,15 +81,14 @@ class LiveView:
                 _verdict(turns[-1]) if turns else "",
                 Text.assemble(*(_bar(turn) for turn in turns)),
             )
-        recent = _table("Time", "Speaker", "Emotion", "Pitch", "Words")
+        recent = _table("Time", "Speaker", "Emotion", "Arousal", "Pitch", "Words")
         for turn in [*self._recent]:
             pitch = (
                 f"{turn.prosody.pitch_hz:.0f} Hz" if turn.prosody and turn.prosody.pitch_hz else ""
             )
             words = Text(printable(turn.text or ""), no_wrap=True)
-            recent.add_row(
-                clock(turn.start), Text(who(turn.speaker, turn.role)), _verdict(turn), pitch, words
-            )
+            speaker, raised = Text(who(turn.speaker, turn.role)), arousal(turn).rpartition(" ")[2]
+            recent.add_row(clock(turn.start), speaker, _verdict(turn), raised, pitch, words)
         return Group(
             Text(f"Listening to {printable(self._source)}", "bold"),
             Text(f"Dashboard: {self._dashboard}\nEvents: {self._url}\nCtrl-C to finish\n", "dim"),

@@ -6,9 +6,9 @@ from streamer.features.voice import VoiceFeatures
 from streamer.inference import open_network
 
 # The probability of speech that a turn needs. Losing a real turn is worse than scoring a stray
-# sound, unless it is as brief as a bark or a knock. A mixed line's VAD lets in more of those.
+# sound, unless it is as brief as a bark, a knock or a note of hold music.
 _THRESHOLD = 0.2
-_BRIEF, _BRIEF_IF_MIXED = (0.4, 0.5), (0.5, 0.96)  # seconds, probability
+_BRIEF_S, _THRESHOLD_IF_BRIEF = 0.5, 0.96
 
 
 class SpeechGate:
@@ -22,7 +22,6 @@ class SpeechGate:
         gate = onnx.utils.Extractor(model).extract_model(*ports)
         self._network, self._input = open_network(gate.SerializeToString()), ports[0][0]
 
-    def passes(self, voice: VoiceFeatures, seconds: float, mixed: bool) -> bool:
-        brief_s, if_brief = _BRIEF_IF_MIXED if mixed else _BRIEF
+    def passes(self, voice: VoiceFeatures, seconds: float) -> bool:
         probability: float = self._network.run(None, {self._input: voice.vector[None]})[0].item()
-        return probability >= (if_brief if seconds < brief_s else _THRESHOLD)
+        return probability >= (_THRESHOLD_IF_BRIEF if seconds < _BRIEF_S else _THRESHOLD)

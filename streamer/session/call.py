@@ -223,6 +223,5 @@ class Call:
         if not party.scored:
             return turn
         voice = bundle.extractor.measure(utterance.samples, utterance.rate, encode)
-        mixed = isinstance(self._assignment, ByVoice)
-        is_speech = bundle.speech_gate.passes(voice, turn.end - turn.start, mixed)
+        is_speech = bundle.speech_gate.passes(voice, turn.end - turn.start)
         return turn._replace(voice=voice) if is_speech else None

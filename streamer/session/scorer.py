@@ -6,6 +6,7 @@ from collections import deque
 from typing import Any, NamedTuple
 
 from streamer.bundle import Bundle
+from streamer.dialogue.arousal import Arousal
 from streamer.dialogue.cell import DialogueState, Inputs, Step, compact_inputs, make_inputs
 from streamer.dialogue.decoder import Decoder
 from streamer.events import Attended, Party
@@ -31,16 +32,17 @@ class Scorer:
         self._bundle = bundle
         self._dialogue = DialogueState(bundle.cell)
         self._decoder = Decoder(bundle.description.decoder)
+        self._arousal = Arousal(bundle.arousal) if bundle.arousal else None
         self._last_end: dict[str, float] = {}
 
     def preview(self, turn: TurnInput, number: int) -> Scores:
         """Score a turn without changing anything."""
-        return self._scores(turn, number, *self._try_step(turn))
+        return self._scores(turn, number, *self._try_step(turn), accept=False)
 
     def score(self, turn: TurnInput, number: int) -> Scores:
         """Score a turn, and move the dialogue's state past it."""
         inputs, step = self._try_step(turn)
-        scores, speaker = self._scores(turn, number, inputs, step), turn.party.speaker
+        scores, speaker = self._scores(turn, number, inputs, step, accept=True), turn.party.speaker
         self._dialogue.accept(speaker, step)
         self._last_end[speaker] = turn.end
         probabilities = None
@@ -58,14 +60,20 @@ class Scorer:
         inputs = make_inputs(turn.voice, words, pause_s)
         return inputs, self._dialogue.try_step(party.speaker, inputs)
 
-    def _scores(self, turn: TurnInput, number: int, inputs: Inputs, step: Step) -> Scores:
+    def _scores(
+        self, turn: TurnInput, number: int, inputs: Inputs, step: Step, *, accept: bool
+    ) -> Scores:
         if not (used := [name for name in ("voice", "words") if name in inputs]):
             return {}
         model, speaker = self._bundle.description, turn.party.speaker
         probabilities = dict(zip(model.labels, step.probabilities[0].tolist(), strict=True))
         emotion = self._decoder.choose(speaker, probabilities)
+        arousal, calm = None, probabilities[model.labels[0]]
+        if self._arousal and turn.voice:
+            arousal = self._arousal.score(speaker, turn.voice, calm, accept=accept)
         return {
             "inputs": used,
+            "arousal": arousal,
             **model.prediction(probabilities, emotion),
             "shift": self._decoder.shifts(speaker, emotion),
             "prosody": turn.voice and turn.voice.prosody,

@@ -18,14 +18,13 @@ def export(events: Iterable[str], form: str) -> Iterator[str]:
         yield from (f"{event}\n" for event in events)
         return
     yield "\ufeff" + _row(
-        [*_FIELDS, *_PROSODY, "text"]
+        [*_FIELDS, *_PROSODY, "text", "arousal"]
     )  # the mark tells spreadsheets that it is UTF-8
     for turn in map(json.loads, events):
         if turn["type"] == "turn":
             prosody = turn["prosody"] or {}
-            yield _row(
-                [*(turn[field] for field in _FIELDS), *map(prosody.get, _PROSODY), turn["text"]]
-            )
+            cells = [*(turn[field] for field in _FIELDS), *map(prosody.get, _PROSODY)]
+            yield _row([*cells, turn["text"], turn.get("arousal")])
 
 
 def export_corrections(history: History, call: str | None = None) -> Iterator[str]:

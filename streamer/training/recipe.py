@@ -30,6 +30,8 @@ class DataRecipe(_Section, frozen=True):
     noise: tuple[str, ...] = ()
     rooms: tuple[str, ...] = ()
     channels: Count = 3  # augmentations of each speaker, the clean one included
+    conversations: tuple[str, ...] = ()
+    conversation_channels: Count = 12  # there are few such speakers, so each gets more
 
 
 class DistillationRecipe(_Section, frozen=True):
@@ -37,8 +39,9 @@ class DistillationRecipe(_Section, frozen=True):
     teacher_revision: str | None = None
     teacher_taps: Annotated[tuple[Count, ...], Meta(min_length=1)] = (6, 9)
     steps: Annotated[int, Meta(ge=0)] = 0
-    acted: Count = 18
-    ordinary: Count = 6
+    acted: Count = 20
+    ordinary: Count = 5
+    bfloat16: bool = False
     rate: Positive = 2e-4
     imitation: Amount = 4.0  # the weight of the distillation loss
     votes: Share = 0.2
@@ -56,20 +59,44 @@ class EncoderRecipe(_Section, frozen=True):
 class ProjectionRecipe(_Section, frozen=True):
     size: Count = 12
     ordinary: Amount = 0.2
+    conversation: Amount = 0.3
+    between_speakers: Amount = 1.0  # how far their differences count as noise too
     shrinkage: Positive = 6.0
+    style: Amount = 0.0  # the scale of further features, that tell the kinds of speech apart
+
+
+class CallerRecipe(_Section, frozen=True):
+    """Speakers who are made from the sides of real conversations."""
+
+    share: Share = 0.5
+    strength: tuple[Amount, Amount] = (0.4, 1.1)
+    calm: Share = 0.55
+    steady: Share = 0.04
+    one_change: Share = 0.25
+    change_chance: tuple[Share, Share] = (0.1, 0.4)
+    calm_start: Share = 0.9
+    liveliness: tuple[Amount, Amount] = (0.8, 1.4)
+    steady_strength: Amount = 1.3
+    manner: Amount = 0.7
+    wander: Amount = 0.3
 
 
 class DialogueRecipe(_Section, frozen=True):
+    callers: CallerRecipe = CallerRecipe()
+    priors: dict[str, Positive] = {}  # of the labels, for all but actors; 1 if left out
     transplants: Share = 0.6
     strength: tuple[Amount, Amount] = (0.3, 1.0)
     calm: Share = 0.13
     steady: Share = 0.15
     one_change: Share = 0.15
     change_chance: tuple[Share, Share] = (0.15, 0.55)
+    calm_start: Share = 0.25
+    plain_start: Share = 0.0
     baseline_jitter: Amount = 0.6
     liveliness: tuple[Amount, Amount] = (0.8, 1.5)
     steady_strength: Amount = 0.8
     manner: Amount = 0.1
+    handovers: Share = 0.0
     blend: Amount = 0.15
 
 
@@ -96,6 +123,7 @@ class CellRecipe(_Section, frozen=True):
 
 class CalibrationRecipe(_Section, frozen=True):
     ordinary_neutral: Share = 0.95
+    bias: dict[str, Annotated[float, Meta(ge=-10, le=10)]] = {}  # by label, in log odds
     caution: Amount = 0.0  # a bias against the most negative label, in log odds
 
 
@@ -132,8 +160,6 @@ class WordsRecipe(_Section, frozen=True, tag_field="makes", tag="words"):
 class VadRecipe(_Section, frozen=True, tag_field="makes", tag="vad"):
     wheel: str  # of `silero-vad`, in the data's folder
     sha256: str  # of the model inside it
-    # The network hears a frequency as so many times lower than it is.
-    frequency_scale: Annotated[float, Meta(ge=1, le=4)] = 1.0
     forget_bias: Annotated[float, Meta(ge=-100, le=0)] = 0.0  # on the LSTM's gate, in quiet frames
 
 
@@ -149,6 +175,8 @@ class BundleRecipe(_Section, frozen=True, tag_field="makes", tag="bundle"):
     dialogues: DialogueRecipe = DialogueRecipe()
     cell: CellRecipe = CellRecipe()
     calibration: CalibrationRecipe = CalibrationRecipe()
+    # Each label's arousal, which is 0 if left out. With none, the bundle gives no `arousal`.
+    arousal: dict[str, Polarity] = {}
     # Each tone's shares of the labels. With none, the bundle takes no words.
     tones: dict[str, dict[str, Positive]] = {}
 
@@ -184,13 +212,13 @@ def _parse(text: str, source: str) -> dict[str, Any]:
 
 
 def _merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    """Sections merge key by key; `labels` and `tones` are replaced whole."""
+    """Sections merge key by key; tables of labels or tones are replaced whole."""
     merged = base | changes
     for key, value in changes.items():
         if (
             isinstance(value, dict)
             and isinstance(base.get(key), dict)
-            and key not in ("labels", "tones")
+            and key not in ("labels", "tones", "arousal", "priors", "bias")
         ):
             merged[key] = _merge(base[key], value)
     return merged

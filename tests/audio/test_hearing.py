@@ -46,7 +46,7 @@ def test_our_graph_computes_what_silero_does(silero_wheel, phone_call):
     for frame in sliding_window_view(np.pad(wave, (32, 0)), 288)[::256, None].copy():
         probability, state = stock.run(None, {"input": frame, "state": state, "sr": np.array(8000)})
         expected.append(probability[0])
-    ours = open_network(build_graph(model, 8000, frequency_scale=1, forget_bias=0))
+    ours = open_network(build_graph(model, 8000, forget_bias=0))
     probabilities = speech_probabilities(ours, wave, 8000)
     assert probabilities.min() < 0.1 < 0.9 < probabilities.max()
     np.testing.assert_allclose(probabilities, expected, atol=1e-3)

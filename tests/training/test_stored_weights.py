@@ -48,7 +48,10 @@ def test_stored_weights_export_to_the_network_that_is_stored_beside_them(model, 
     write_bundle(tmp_path, read_parts(stored))
     rewritten = load_bundle(tmp_path)
     assert ports(rewritten.cell) == ports(stored.cell)
-    np.testing.assert_equal(tensors(rewritten), tensors(stored))
+    before, after = tensors(stored), tensors(rewritten)
+    assert before.keys() == after.keys()
+    # One variance for all of the filter's hypotheses is now written once for each.
+    np.testing.assert_equal(after, {n: np.broadcast_to(before[n], after[n].shape) for n in after})
     np.testing.assert_allclose(play(rewritten.cell), play(stored.cell), atol=1e-3, rtol=1e-3)
 
 

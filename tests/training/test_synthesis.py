@@ -20,7 +20,7 @@ def synthesiser():
         vectors, cues = pattern + rng.normal(size=(30, 3)), rng.uniform(0.3, 3, (30, 3))
         rest = np.arange(30), np.full(30, 9.0), rng.random(30) < 0.2, label
         recordings.append(Recording(vectors, cues, *rest, str(speaker), "c"))
-    return DialogueSynthesiser(recordings, [0, 1, -1], DialogueRecipe())
+    return DialogueSynthesiser(recordings, {"calm": 0, "glad": 1, "cross": -1}, DialogueRecipe())
 
 
 def test_synthetic_dialogues_have_every_kind_of_caller(synthesiser):

@@ -59,7 +59,8 @@ def test_a_level_complaint_is_negative_and_raises_an_alert(whisper):
     assert saying("third time")["inputs"] == ["voice", "words"]
     assert (saying("help desk")["inputs"], saying("help desk")["emotion"]) == ([], None)
     assert [(a["rule"], a["role"]) for a in of_type("alert", events)] == [
-        ("sustained anger", "customer")
+        ("sustained anger", "customer"),
+        ("sharp fall in sentiment", "customer"),
     ]
 
 

@@ -117,10 +117,10 @@ def _shape_dynamics(wave: Tensor, settings: _Settings) -> Tensor:
 
 def _transmit(wave: Tensor, settings: _Settings, hertz: Tensor) -> Tensor:
     """A band-pass filter, which for a phone line is narrow, and followed by 8 kHz mu-law."""
-    phone = settings.bernoulli(0.35)
-    low = torch.where(phone, settings.uniform(120, 320), settings.uniform(10, 120))
+    phone = settings.bernoulli(0.45)
+    low = torch.where(phone, settings.uniform(120, 400).clamp(max=310), settings.uniform(10, 120))
     high = torch.where(phone, settings.uniform(3400, 4000), settings.uniform(5000, 14000))
-    high_pass = (1 + (hertz / low - 1) / settings.uniform(0.01, 0.7)).clamp(0, 1)
+    high_pass = (1 + (hertz / low - 1) / settings.uniform(0.1, 0.85) ** 2).clamp(0, 1)
     low_pass = ((high - hertz) / 300).clamp(0, 1)
     spectrum, size = _spectrum(wave, hertz) * (high_pass * low_pass), 2 * (len(hertz) - 1)
     narrow = torch.fft.irfft(spectrum[:, : size // 4 + 1], size // 2) / 2
@@ -142,16 +142,35 @@ def restore_formants(sped_up: Tensor, factor: float, effort: float) -> Tensor:
     """
     size, window = 512, torch.hann_window(512)
     spectrum = torch.stft(sped_up[0], size, size // 4, window=window, return_complex=True).T
-    level = peaks = (spectrum.abs() + 1e-4 * sped_up.std()).log()
-    coarse = torch.fft.fftfreq(size, 1 / size).abs() < 26  # samples: under any pitch period
-    for _ in range(4):  # the envelope comes to rest on the harmonics
-        envelope = torch.fft.rfft(torch.fft.irfft(peaks) * coarse).real
-        peaks = torch.maximum(level, envelope)
-    bins = torch.arange(level.shape[1])
+    envelope, bins = _log_envelope(spectrum, sped_up.std()), torch.arange(spectrum.shape[1])
     wanted = envelope[:, (bins * factor).round().long().clamp(max=len(bins) - 1)]
     tilt = effort * ((bins * WIDE_RATE / size).clamp(200, 2000) / 200).log()
     spectrum = spectrum * ((wanted - envelope).clamp(-4, 4) + tilt).exp()
     return torch.istft(spectrum.T, size, size // 4, window=window, length=sped_up.shape[1])[None]
+
+
+def whisper(wave: Floats) -> Floats:
+    """The same words with no voicing: noise under their spectral envelope, with less bass."""
+    size, window, samples = 512, torch.hann_window(512), torch.from_numpy(wave)
+    speech, noise = (
+        torch.stft(each, size, size // 4, window=window, return_complex=True).T
+        for each in (samples, torch.randn_like(samples))
+    )
+    bass_cut = (torch.fft.rfftfreq(size, 1 / WIDE_RATE) / 900).clamp(max=1) ** 2
+    spectrum = noise * _log_envelope(speech, samples.std()).exp() * bass_cut
+    whispered = torch.istft(spectrum.T, size, size // 4, window=window, length=len(wave))
+    return (whispered * samples.std() / whispered.std()).numpy()
+
+
+def _log_envelope(spectrum: Tensor, level: Tensor) -> Tensor:
+    """Of (frames, bins), by cepstral smoothing. `level` is the wave's, and sets a floor."""
+    size = 2 * (spectrum.shape[1] - 1)
+    magnitude = peaks = (spectrum.abs() + 1e-4 * level).log()
+    coarse = torch.fft.fftfreq(size, 1 / size).abs() < 26  # samples: under any pitch period
+    for _ in range(4):  # the envelope comes to rest on the harmonics
+        envelope = torch.fft.rfft(torch.fft.irfft(peaks) * coarse).real
+        peaks = torch.maximum(magnitude, envelope)
+    return envelope
 
 
 def _spectrum(wave: Tensor, hertz: Tensor) -> Tensor:

@@ -23,13 +23,15 @@ from streamer.features.prosody import SIZE as PROSODY_SIZE
 from streamer.features.voice import VoiceExtractor, VoiceFeatures
 from streamer.inference import Floats, open_network
 from streamer.training.cache import atomic_write, cache_key, content_hash, derive_seed
-from streamer.training.data.augmentation import Augmenter, draw_parameters
+from streamer.training.data.augmentation import Augmenter, draw_parameters, whisper
 from streamer.training.data.backgrounds import Backgrounds, synthesise_tones
+from streamer.training.data.conversations import Side
 from streamer.training.progress import show_progress
 
 _SILENCE = WIDE_RATE // 2  # on each side of a clip
 _CLIPS_AT_ONCE = 10
 _SNIPPET_SHARE = 0.2
+_OWN_PAUSE_S = 1.9  # a longer one in a conversation was cut short
 _NON_SPEECH_SOUNDS = 100  # in a job
 
 
@@ -47,6 +49,8 @@ class CachedFeatures:
 class Job(NamedTuple):
     clips: Sequence[Path]  # of one speaker; with none, the job measures sounds that are not speech
     augmentation: int  # each number is another random one; 0 leaves clips as they are
+    side: Side | None = None  # in place of clips
+    whispered: bool = False
 
 
 @dataclass(frozen=True)
@@ -62,7 +66,7 @@ class FeatureCache:
         shared = self.seed, content_hash([self.encoder]), self.backgrounds.content_hash()
         paths, missing = [], {}
         for job in jobs:
-            key = cache_key(shared, job.augmentation, content_hash(job.clips))
+            key = cache_key(shared, job.augmentation, job.whispered, _content(job))
             # A file with prosody holds the one without, so a second bundle needs no new features.
             full, plain = (self.folder / f"{kind}-{key}.npz" for kind in ("features", "encoded"))
             path = full if self.prosody or full.exists() else plain
@@ -78,10 +82,13 @@ class FeatureCache:
 
     def _extract(self, job: Job, path: Path) -> None:
         files = [(clip.name, clip.stat().st_size) for clip in job.clips]
-        seed = derive_seed(self.seed, job.augmentation, files)
+        seed = derive_seed(self.seed, job.augmentation, files, job.side and job.side[1:])
         extractor, rng = _extractor(self), np.random.default_rng(seed)
         torch.manual_seed(seed)
-        rows = extractor.speech(job, rng) if job.clips else extractor.non_speech(rng)
+        if job.side:
+            rows = extractor.conversation(job.side, job.augmentation > 0, rng)
+        else:
+            rows = extractor.speech(job, rng) if job.clips else extractor.non_speech(rng)
         with atomic_write(path) as unfinished:
             np.savez(
                 unfinished,
@@ -91,6 +98,10 @@ class FeatureCache:
                 pause=np.array([row.pause for row in rows], np.float32),
                 snippet=np.array([row.snippet for row in rows], bool),
             )
+
+
+def _content(job: Job) -> object:
+    return (content_hash([job.side.audio]), job.side[1:]) if job.side else content_hash(job.clips)
 
 
 def _load(path: Path, drop_prosody: bool) -> CachedFeatures:
@@ -128,6 +139,8 @@ class _Extractor:
                 for wave in (load_wave(job.clips[index]) for index in group)
             ]
             ends, joined = np.cumsum([*map(len, waves)]) / WIDE_RATE, np.concatenate(waves)
+            if job.whispered:
+                joined = whisper(joined)
             if job.augmentation:
                 joined = self._augmenter.augment_one(joined, parameters, len(joined) // 2)
             last_end: dict[int, float] = {}
@@ -139,6 +152,20 @@ class _Extractor:
                 if rng.random() < _SNIPPET_SHARE:
                     snippet = _crop(utterance.samples, rng.uniform(0.2, 0.7), rng)
                     rows.append(_Row(self._measure(snippet, utterance.rate), clip, snippet=True))
+        return rows
+
+    def conversation(self, side: Side, augment: bool, rng: np.random.Generator) -> list[_Row]:
+        """Its turns in order, with their own pauses. A change of speed makes a new voice."""
+        wave = side.load()
+        if augment:
+            wave = soxr.resample(wave, WIDE_RATE * rng.uniform(0.85, 1.2), WIDE_RATE)
+            spoken = max(1, int(np.count_nonzero(np.abs(wave) > 1e-5)))
+            wave = self._augmenter.augment_one(wave, draw_parameters(1), spoken)
+        rows, last_end = [], -LONG_PAUSE_S
+        for utterance in find_utterances(wave):
+            pause, last_end = utterance.start - last_end, utterance.end
+            voice = self._measure(utterance.samples, utterance.rate)
+            rows.append(_Row(voice, pause=pause if pause < _OWN_PAUSE_S else LONG_PAUSE_S))
         return rows
 
     def non_speech(self, rng: np.random.Generator) -> list[_Row]:

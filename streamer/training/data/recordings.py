@@ -7,6 +7,7 @@ import numpy as np
 
 from streamer.evaluation.labelled import LabelledTurn
 from streamer.training.data.batches import UNLABELLED
+from streamer.training.data.conversations import Side
 from streamer.training.data.feature_cache import CachedFeatures
 
 
@@ -17,6 +18,12 @@ class Recording(CachedFeatures):
     label: np.ndarray  # each turn's index, or UNLABELLED throughout for ordinary speech
     speaker: str
     corpus: str
+    spontaneous: bool = False  # a side of a conversation, whose turns really follow each other
+
+    @classmethod
+    def of_side(cls, features: CachedFeatures, side: Side) -> "Recording":
+        label = np.full(len(features.clip), UNLABELLED)
+        return cls(**vars(features), label=label, speaker=side.speaker, corpus="", spontaneous=True)
 
     @classmethod
     def of(

@@ -1,11 +1,12 @@
 """Synthetic training dialogues, made in the space of the projected voice features.
 
-A speaker is either an actor as recorded, or a transplant: an ordinary speaker's baseline with an
-actor's emotions added, more or less faintly. So every emotion occurs in every kind of recording.
+A speaker is an actor as recorded; or a transplant, which is an ordinary speaker's baseline with an
+actor's emotions added, more or less faintly; or a caller, which is a stretch of a real conversation
+with such emotions added, and mostly none. So every emotion occurs in every kind of recording.
 Rows of features here end with the turn's level in dB.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from streamer.dialogue.cell import LONG_PAUSE_S
 from streamer.features.voice import DURATION, LEVEL
 from streamer.training.data.batches import NEUTRAL, Batch, Dialogue, TurnInputs, collate
 from streamer.training.data.recordings import Recording
-from streamer.training.recipe import DialogueRecipe
+from streamer.training.recipe import CallerRecipe, DialogueRecipe
 
 _PARTIES, _PARTY_PROBABILITIES = (1, 2, 3, 4, 5), (0.2, 0.6, 0.1, 0.05, 0.05)
 _STEADY_TURNS = 4
@@ -24,6 +25,8 @@ _UNSCORED_AGENT = 0.2
 _AUTOMATIC_GAIN = 0.3  # lines that hide how loudly someone speaks
 _CONTINUATIONS = 0.12  # turns that go on after a pause too short for a change of emotion
 _SNIPPETS = 0.08
+_WANDER_MEMORY = 0.85  # from one turn to the next
+_FULL_EMOTION_S = 1.0  # a shorter turn, such as "yeah", shows less of an emotion
 
 
 class _SpeakerTurns(NamedTuple):
@@ -69,7 +72,7 @@ class _OrdinarySpeech(NamedTuple):
         baselines, deviations, cues = [], [], []
         for recording in recordings:
             rows, count = _with_level(recording), (~recording.snippet).sum()
-            if not recording.acted and count > 1:
+            if not (recording.acted or recording.spontaneous) and count > 1:
                 baselines.append(rows[~recording.snippet].mean(axis=0))
                 deviations.append((rows - baselines[-1]) * (count / (count - 1)) ** 0.5)
                 cues.append(recording.cues)
@@ -80,21 +83,34 @@ class _OrdinarySpeech(NamedTuple):
 
 class DialogueSynthesiser:
     def __init__(
-        self, recordings: Sequence[Recording], polarity: Sequence[float], recipe: DialogueRecipe
+        self, recordings: Sequence[Recording], polarity: Mapping[str, float], recipe: DialogueRecipe
     ) -> None:
         self._recipe, self._labels = recipe, len(polarity)
-        self.most_negative = int(np.argmin(polarity))  # the label that must never fade from view
+        self.most_negative = int(np.argmin([*polarity.values()]))  # it must never fade from view
         self._actors = [
             _Actor(r, self._labels) for r in recordings if (r.label[~r.snippet] == NEUTRAL).any()
         ]
         counts = np.sum([[bool(len(rows)) for rows in a.turns] for a in self._actors], axis=0)
         self._offsets = sum(a.offsets for a in self._actors) / np.maximum(counts, 1)[:, None]
         self._ordinary = _OrdinarySpeech.of(recordings)
+        self._sides = [recording for recording in recordings if recording.spontaneous]
+        weights = np.sqrt([len(side.label) for side in self._sides])
+        self._side_shares = weights / weights.sum()
+        self._priors = np.array([recipe.priors.get(label, 1) for label in polarity])
 
     @property
     def emotion_offsets(self) -> torch.Tensor:
         """(labels, features): how far each label lies from neutral, in the mean over actors."""
         return torch.from_numpy(self._offsets[:, :-1]).float()
+
+    @property
+    def style_means(self) -> torch.Tensor | None:
+        """(2, features): the mean voice of read speech and of conversation, if it has both."""
+        if not (self._ordinary and self._sides):
+            return None
+        spontaneous = np.mean([side.vectors.mean(axis=0) for side in self._sides], axis=0)
+        read = self._ordinary.baselines[:, :-1].mean(axis=0)
+        return torch.from_numpy(np.stack((read, spontaneous))).float()
 
     def draw(self, rng: np.random.Generator, dialogues: int, turns: int) -> Batch[TurnInputs]:
         """The targets are one-hot, and all zeros where a turn is not scored."""
@@ -115,21 +131,23 @@ class DialogueSynthesiser:
 
     def _speaker(self, rng: np.random.Generator, turns: int) -> _SpeakerTurns:
         recipe, actor = self._recipe, self._actors[rng.integers(len(self._actors))]
+        if self._sides and rng.random() < recipe.callers.share:
+            return self._caller(rng, actor, turns)
         continues = rng.random(turns) < _CONTINUATIONS
         continues[0] = False
         sentence = np.cumsum(~continues) - 1  # a sentence's turns share one label
-        labels = self._label_sequence(rng, actor.labels, sentence[-1] + 1)[sentence]
+        hosts = self._ordinary if rng.random() < recipe.transplants else None
+        priors = self._priors if hosts else np.ones(self._labels)
+        labels = self._label_sequence(rng, recipe, actor.labels, priors, sentence[-1] + 1)[sentence]
         chosen = actor.draw_rows(rng, labels)
         baseline, cues = actor.baseline, actor.cues[chosen]
         offsets = actor.rows[chosen] - baseline
-        if self._ordinary and rng.random() < recipe.transplants:
-            baseline, offsets, cues = self._transplant(rng, self._ordinary, labels, offsets, cues)
+        if hosts:
+            baseline, offsets, cues = self._transplant(rng, hosts, labels, offsets, cues)
 
-        automatic_gain = rng.random() < _AUTOMATIC_GAIN
-        offsets[:, -1] *= rng.uniform(0, 0.3) if automatic_gain else rng.uniform(0.6, 1.2)
+        offsets[:, -1] *= _level_scale(rng)
         rows = baseline + offsets
-        # A new language or microphone moves the baseline; mostly a little, sometimes far.
-        rows += recipe.baseline_jitter * rng.exponential() * rng.normal(size=len(baseline))
+        rows += self._jitter(rng)
         # And some people's everyday voice lies a little towards an emotion.
         rows[:, :-1] += recipe.manner * rng.normal(size=self._labels) @ self._offsets[:, :-1]
         cues[:, LEVEL] = rows[:, -1] + rng.normal(0, 1.5, turns)
@@ -137,6 +155,53 @@ class DialogueSynthesiser:
             continues, rng.uniform(0.26, 0.65, turns), rng.uniform(0.3, LONG_PAUSE_S, turns)
         )
         return _SpeakerTurns(rows[:, :-1], cues, pause, np.eye(self._labels)[labels])
+
+    def _caller(self, rng: np.random.Generator, actor: _Actor, turns: int) -> _SpeakerTurns:
+        """Turns that really followed each other, with their own lengths and pauses."""
+        recipe = self._recipe.callers
+        side = self._sides[rng.choice(len(self._sides), p=self._side_shares)]
+        chosen = (rng.integers(len(side.label)) + np.arange(turns)) % len(side.label)
+        rows, cues, pause = _with_level(side), side.cues[chosen], side.pause[chosen]
+        baseline = np.average(rows, 0, side.cues[:, DURATION])
+        rows = baseline + rng.uniform(*recipe.liveliness) * (rows[chosen] - baseline)
+
+        labels = self._label_sequence(rng, recipe, actor.labels, self._priors, turns)
+        # With no calm turn yet to compare against, only plain shouting counts.
+        strength = rng.uniform(*recipe.strength) if labels[0] == NEUTRAL else recipe.steady_strength
+        acted = actor.rows[actor.draw_rows(rng, labels)] - actor.baseline
+        offsets = (acted + self._offsets[labels]) / 2 + self._styles(rng)[labels]
+        shown = (labels != NEUTRAL) * np.sqrt((cues[:, DURATION] / _FULL_EMOTION_S).clip(max=1))
+        offsets[:, -1] *= _level_scale(rng)
+        rows += strength * shown[:, None] * offsets
+
+        # A lively or a low voice that stays so is that person's manner.
+        direction = self._offsets[rng.choice(self._labels, p=self._priors / self._priors.sum())]
+        manner = recipe.manner * rng.random() * direction
+        rows += self._wander(rng, turns, recipe.wander)
+        rows += manner + self._jitter(rng)
+        cues[:, LEVEL] = rows[:, -1]
+        return _SpeakerTurns(rows[:, :-1], cues, pause, np.eye(self._labels)[labels])
+
+    def _jitter(self, rng: np.random.Generator) -> np.ndarray:
+        """A new language or microphone moves the baseline; mostly a little, sometimes far."""
+        scale = self._recipe.baseline_jitter * rng.exponential()
+        return scale * rng.normal(size=self._offsets.shape[1])
+
+    def _wander(self, rng: np.random.Generator, turns: int, most: float) -> np.ndarray:
+        """A calm voice rises and falls over many turns, as the subject and the listener change.
+
+        This is a first-order autoregressive process, towards and away from anger.
+        """
+        values, renewal = rng.normal(size=turns), (1 - _WANDER_MEMORY**2) ** 0.5
+        for turn in range(1, turns):
+            values[turn] = _WANDER_MEMORY * values[turn - 1] + renewal * values[turn]
+        return np.outer(most * rng.random() * values, self._offsets[self.most_negative])
+
+    def _styles(self, rng: np.random.Generator) -> np.ndarray:
+        """People differ in how they show an emotion: one's sadness is flat, another's tearful."""
+        styles = self._recipe.blend * rng.normal(size=(self._labels,) * 2) @ self._offsets
+        styles[NEUTRAL] = 0
+        return styles
 
     def _transplant(
         self,
@@ -149,25 +214,38 @@ class DialogueSynthesiser:
         """Move an actor's turns onto ordinary speech. Give the new baseline, offsets and cues."""
         recipe, hosts = self._recipe, rng.integers(len(ordinary.deviations), size=len(labels))
         strength = rng.uniform(*recipe.strength)
-        if len(set(labels.tolist())) == 1:
+        if labels[0] != NEUTRAL and (
+            len(set(labels.tolist())) == 1 or rng.random() < recipe.plain_start
+        ):
             # With no change to compare against, a faint emotion is just how someone talks.
             strength = max(strength, recipe.steady_strength)
         # Half the actor's own turn and half the usual offset: the host brings noise of its own.
         offsets = strength * (offsets + self._offsets[labels]) / 2
-        # People differ in how they show an emotion: one's sadness is flat, another's tearful.
-        styles = recipe.blend * rng.normal(size=(self._labels,) * 2) @ self._offsets
-        styles[NEUTRAL] = 0
+        styles = self._styles(rng)
         # The ordinary speech is read aloud; conversation varies more from turn to turn.
         offsets += styles[labels] + rng.uniform(*recipe.liveliness) * ordinary.deviations[hosts]
         cues = ordinary.cues[hosts]
         cues[:, DURATION] = np.minimum(cues[:, DURATION], acted_cues[:, DURATION])
-        return ordinary.baselines[rng.integers(len(ordinary.baselines))], offsets, cues
+        # The phone is handed over, or a mixed line takes two people for one: that is no emotion.
+        handovers = rng.random(len(labels)) < rng.random() * (rng.random() < recipe.handovers)
+        people = rng.integers(len(ordinary.baselines), size=len(labels) + 1)[handovers.cumsum()]
+        baselines = ordinary.baselines[people]
+        return baselines[0], offsets + baselines - baselines[0], cues
 
     def _label_sequence(
-        self, rng: np.random.Generator, labels: list[int], count: int
+        self,
+        rng: np.random.Generator,
+        recipe: DialogueRecipe | CallerRecipe,
+        labels: list[int],
+        priors: np.ndarray,
+        count: int,
     ) -> np.ndarray:
         """Calm or upset throughout, one lasting change, or many changes."""
-        recipe, emotion, kind = self._recipe, rng.choice(labels[1:] or labels), rng.random()
+
+        def draw(among: list[int]) -> int:
+            return rng.choice(among, p=priors[among] / priors[among].sum())
+
+        emotion, kind = draw(labels[1:] or labels), rng.random()
         if kind < recipe.calm:
             return np.full(count, NEUTRAL)
         if kind < recipe.calm + recipe.steady:
@@ -176,12 +254,17 @@ class DialogueSynthesiser:
                 return np.full(count, emotion)
             return np.full(count, self.most_negative if self.most_negative in labels else NEUTRAL)
         if kind < recipe.calm + recipe.steady + recipe.one_change:
-            before, after = (NEUTRAL, emotion) if rng.random() < 0.6 else (emotion, NEUTRAL)
-            return np.where(np.arange(count) < rng.integers(count + 1), before, after)
-        changes = rng.random(count) < rng.uniform(*recipe.change_chance)
-        steps = changes * rng.integers(1, max(2, len(labels)), count)
-        steps[0] = 0 if rng.random() < 0.25 else rng.integers(len(labels))
-        return np.array(labels)[np.cumsum(steps) % len(labels)]
+            before, after = (
+                (NEUTRAL, emotion)
+                if rng.random() < (1 + recipe.calm_start) / 2
+                else (emotion, NEUTRAL)
+            )
+            return np.where(np.arange(count) < rng.integers(min(count, 24)) + 1, before, after)
+        sequence = [NEUTRAL if rng.random() < recipe.calm_start else draw(labels)]
+        for changes in rng.random(count - 1) < rng.uniform(*recipe.change_chance):
+            others = [label for label in labels if label != sequence[-1]]
+            sequence.append(draw(others) if changes and others else sequence[-1])
+        return np.array(sequence)
 
 
 def shift_rate(batch: Batch[TurnInputs]) -> float:
@@ -191,6 +274,11 @@ def shift_rate(batch: Batch[TurnInputs]) -> float:
     for row, parties, mask in zip(labels, batch.party, scored, strict=True):
         shifts += [row[mask & (parties == party)].diff() != 0 for party in parties.unique()]
     return float(torch.cat(shifts).float().mean())
+
+
+def _level_scale(rng: np.random.Generator) -> float:
+    """How much of a change in loudness a line lets through."""
+    return rng.uniform(0, 0.3) if rng.random() < _AUTOMATIC_GAIN else rng.uniform(0.6, 1.2)
 
 
 def _with_level(recording: Recording) -> np.ndarray:

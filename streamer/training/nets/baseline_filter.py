@@ -18,6 +18,7 @@ from streamer.training.nets.layers import fixed_linear
 
 STRENGTHS = (0.4, 0.7, 1.05)
 _MIN_LOG_WEIGHT = -12.0  # no hypothesis is ever ruled out, so that a long call can still change
+_READ, _CONVERSATION = 0, 1  # of the strengths
 _LAST_LABEL, _FEATURE = 2, -1  # axes
 
 
@@ -53,13 +54,27 @@ class BaselineFilter(nn.Module):
         self.continuation_bonus = nn.Parameter(torch.tensor(1.0))  # on staying, within a sentence
 
         # How baselines differ between speakers, and drift from turn to turn.
-        self.log_initial_variance = nn.Parameter(torch.full((size,), -0.5))
-        self.log_process_noise = nn.Parameter(torch.full((size,), -5.0))
+        self.log_initial_variance = nn.Parameter(torch.full((strengths, 1, size), -0.5))
+        self.log_process_noise = nn.Parameter(torch.full((strengths, 1, size), -5.0))
 
         # How a turn's features lie around the baseline.
         self.offsets = nn.Parameter(torch.tensor(STRENGTHS)[:, None, None] * emotion_offsets)
         self.log_observation_noise = nn.Parameter(torch.zeros(strengths, labels, size))
         self.log_degrees_of_freedom = nn.Parameter(torch.tensor(2.5))
+
+    @torch.no_grad()
+    def expect_styles(self, read: Tensor, conversation: Tensor) -> None:
+        """Start the two fainter strengths as these kinds of speech, from their mean features.
+
+        In conversation, voices differ more, drift more and vary more. Training refines all that.
+        """
+        self.offsets[_READ] += read
+        self.offsets[_CONVERSATION] += conversation
+        self.log_initial_variance[_CONVERSATION] += 0.5
+        self.log_process_noise[_CONVERSATION] += 2.0
+        self.log_observation_noise[_CONVERSATION] += 0.3
+        self.initial_logits[_CONVERSATION, 0] += 2.0
+        self.transition_logits[_CONVERSATION, :, 0] += 1.5
 
     def forward(
         self,
@@ -104,7 +119,7 @@ class BaselineFilter(nn.Module):
         innovation_variance = prior.variance + noise
 
         # The likelihood is Student's t, so that one odd turn does not move the baseline far.
-        freedom, size = self.log_degrees_of_freedom.exp(), len(self.log_process_noise)
+        freedom, size = self.log_degrees_of_freedom.exp(), self.offsets.shape[2]
         distance = (innovation.square() / innovation_variance).sum(_FEATURE, keepdim=True)
         log_determinant = innovation_variance.log().sum(_FEATURE, keepdim=True)
         log_likelihood = -0.5 * (

@@ -33,6 +33,7 @@ class BundleParts(NamedTuple):
     step: LiveStep
     backward_step: LiveStep | None = None
     look_ahead: LookAheadHead | None = None
+    arousal: Path | None = None
 
 
 def write_bundle(out: Path, parts: BundleParts) -> None:
@@ -60,6 +61,7 @@ def write_bundle(out: Path, parts: BundleParts) -> None:
         words=_copy(parts.text_encoder, home / bundle.WORDS_FILE) if parts.text_encoder else None,
         weights=_describe(out / names.WEIGHTS_FILE),
         backward=_describe(out / names.BACKWARD_CELL_FILE) if parts.backward_step else None,
+        arousal=_copy(parts.arousal, out / names.AROUSAL_FILE) if parts.arousal else None,
         review=_describe(out / names.LOOK_AHEAD_FILE) if parts.look_ahead else None,
     )
     text = msgspec.json.format(msgspec.json.encode(description))
@@ -81,6 +83,7 @@ def read_parts(model: bundle.Bundle) -> BundleParts:
         encoder=model.locate(about.encoder),
         text_encoder=model.locate(about.words) if about.words else None,
         step=_load_step(model.locate(about.weights)),
+        arousal=model.locate(about.arousal) if about.arousal else None,
     )
 
 
@@ -102,7 +105,8 @@ def _load_step(path: Path) -> LiveStep:
         text_projection=sized_layer("text_projection"),
         cell=Cell(stored("cell.filter.offsets")[0], width, Variant()),
     )
-    step.load_state_dict({name: stored(name) for name in step.state_dict()})
+    # Earlier releases stored one variance of the baseline for all of the filter's hypotheses.
+    step.load_state_dict({name: stored(name).expand_as(t) for name, t in step.state_dict().items()})
     return step.eval()
 
 

@@ -13,6 +13,7 @@ from onnxruntime.quantization import quantize_dynamic
 from torch import Tensor, nn
 
 from streamer.features.voice import STEP
+from streamer.training.data.batches import CUES
 from streamer.training.nets import stored_names as names
 from streamer.training.nets.dialogue_model import LookAheadHead
 from streamer.training.nets.live_step import LiveStep
@@ -58,6 +59,12 @@ def export_look_ahead(head: LookAheadHead, labels: int, path: Path) -> None:
     example = dict(zip(names.LOOK_AHEAD_INPUTS, tensors, strict=True))
     free_axes = {port: {1: "turns"} for port in example}
     export_network(head, path, example, [names.LOOK_AHEAD_OUTPUT], free_axes)
+
+
+def export_arousal(network: nn.Module, features: int, path: Path) -> None:
+    tensors = torch.zeros(1, features), torch.zeros(1, CUES)
+    example = dict(zip(names.AROUSAL_INPUTS, tensors, strict=True))
+    export_network(network, path, example, [names.AROUSAL_OUTPUT])
 
 
 def export_encoder(encoder: nn.Module, path: Path) -> None:

@@ -106,10 +106,15 @@ class SpeechEncoder(nn.Module):
 
     def tap(self, wave: Tensor) -> list[Tensor]:
         """(batch, samples) at any level, in 80 ms steps, to each tap's (batch, time, width)."""
+        return self.tap_spectrogram(self.spectrogram(wave))
+
+    def spectrogram(self, wave: Tensor) -> Tensor:
         wave = wave - wave.mean(1, keepdim=True)
-        frames = self.log_mel(
+        return self.log_mel(
             wave * SPEECH_RMS / (wave.square().mean(1, keepdim=True) + 1e-14).sqrt()
         )
+
+    def tap_spectrogram(self, frames: Tensor) -> list[Tensor]:
         frames = functional.gelu(self.conv1(_neighbours(frames, 1)))
         frames = functional.gelu(self.conv2(_neighbours(frames, 2)))
         frames = frames + self.positions[: frames.shape[1]]

@@ -6,7 +6,7 @@ Users' bundles have these for ever, whatever the modules here come to be called.
 from streamer.dialogue.cell import PROJECTED, TEXT_MASK, VOICE_MASK
 
 CELL_FILE, BACKWARD_CELL_FILE, LOOK_AHEAD_FILE = "dialogue.onnx", "backward.onnx", "review.onnx"
-WEIGHTS_FILE = "dialogue.safetensors"
+WEIGHTS_FILE, AROUSAL_FILE = "dialogue.safetensors", "arousal.onnx"
 
 # In the order of `LiveStep.forward`. Only a cell that updates listeners has the last of each.
 CELL_INPUTS = (
@@ -34,6 +34,7 @@ CELL_OUTPUTS = (
 )
 CELL_FREE_AXES = {"history": {1: "history_count"}, "listeners": {1: "listeners_count"}}
 LOOK_AHEAD_INPUTS, LOOK_AHEAD_OUTPUT = ("outputs", "emotions"), "logits"
+AROUSAL_INPUTS, AROUSAL_OUTPUT = ("voice", "cues"), "scores"
 ENCODER_INPUT, ENCODER_OUTPUT = "wave", "pooled"
 TEXT_ENCODER_INPUT, TEXT_ENCODER_OUTPUT = "tokens", "words"
 

@@ -50,19 +50,20 @@ def fit_calibration(
     acted: DevPredictions,
     ordinary: DevPredictions | None,
     recipe: CalibrationRecipe,
+    labels: Sequence[str],
     most_negative: int,
 ) -> nn.Linear:
     """A bias just far enough towards neutral to leave ordinary speech alone; then a temperature.
 
     Reporting the `most_negative` label wrongly costs the most, so it needs a little more evidence.
     """
-    bias = torch.zeros(acted.logits.shape[2])
-    bias[most_negative] = -recipe.caution
+    bias = torch.tensor([float(recipe.bias.get(label, 0)) for label in labels])
+    bias[most_negative] -= recipe.caution
     if ordinary:
         logits = ordinary.logits[ordinary.truth == NEUTRAL] + bias
         margins = logits[:, 1:].amax(1) - logits[:, NEUTRAL]
-        bias[NEUTRAL] = margins.quantile(recipe.ordinary_neutral)
-        bias.clamp_(-2, 2)
+        bias[NEUTRAL] += margins.quantile(recipe.ordinary_neutral)
+        bias[NEUTRAL].clamp_(-2, 2)
     scored = acted.truth != UNLABELLED
     logits, truth = acted.logits[scored] + bias, acted.truth[scored]
     scale = min(

@@ -1,10 +1,12 @@
-"""Train the speech encoder: emotion classification under augmentation, with distillation.
+"""Train the speech encoder: emotion classification within a speaker, with distillation.
 
-The student names acted emotions, and predicts a larger Whisper's frames for the clean clip.
-Ordinary speech takes part only in the distillation. Were it labelled neutral, the encoder would
-learn that whatever is not an acted corpus is neutral.
+The student names an acted clip's emotion from how it differs from other clips of that speaker,
+heard through the same channel; so it need not tell a lively voice from a happy one. It also
+predicts a larger Whisper's frames for the clean clip. Ordinary speech takes part only in that.
+Were it labelled neutral, the encoder would learn that whatever is not an acted corpus is neutral.
 """
 
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -32,7 +34,9 @@ _HEAD_RATE = 1e-3
 _BODY_SCHEDULE = Schedule(delay=0.03, warm_up=0.05)  # at first, only the new layers learn
 _AUGMENTED_SHARE = 0.8
 _SPEED_CHANGE = 0.14
-_BUCKET = 0.12  # a batch's acted clips come from this share of them, by length
+_GROUP = 5  # clips of one speaker in a batch
+_SHORTEST, _LONGEST = 6, 26  # a batch's length, in steps of 80 ms
+_ABSOLUTE_WEIGHT = 0.3  # of naming a clip alone, which is all that a first turn allows
 
 
 class _Student(nn.Module):
@@ -43,47 +47,70 @@ class _Student(nn.Module):
         self.encoder = encoder
         self.regressor = nn.Linear(encoder.size // 2, teacher_size)
         self.classifier = nn.Linear(encoder.size, labels)
+        self.reference = nn.Linear(labels, labels)  # allows for the other clips' emotions
         self.register_buffer("running_mean", torch.zeros(encoder.size))
-        for head in (self.regressor, self.classifier):
+        for head in self.heads:
             nn.init.zeros_(head.weight)
 
-    def forward(self, wave: Tensor) -> tuple[Tensor, Tensor]:
-        """Its prediction of the teacher's frames, and the labels' logits."""
-        tapped = self.encoder.tap(wave)
-        pooled = pool(tapped)
+    @property
+    def heads(self) -> tuple[nn.Linear, ...]:
+        return self.regressor, self.classifier, self.reference
+
+    def forward(self, wave: Tensor, bfloat16: bool) -> tuple[Tensor, Tensor]:
+        """Its prediction of the teacher's frames, and the labels' logits for each clip alone."""
+        spectrogram = self.encoder.spectrogram(wave)  # it needs full precision
+        with torch.autocast(wave.device.type, torch.bfloat16, enabled=bfloat16):
+            tapped = self.encoder.tap_spectrogram(spectrogram)
+            predicted = self.regressor(align_taps(tapped, self.encoder.tap_strides))
+        pooled = pool([frames.float() for frames in tapped])
         self.running_mean.lerp_(pooled.detach().mean(0), 0.05)
         logits = self.classifier(functional.dropout(pooled - self.running_mean, 0.2))
-        return self.regressor(align_taps(tapped, self.encoder.tap_strides)), logits
+        return predicted.float(), logits
+
+    def relative(self, logits: Tensor, soft_labels: Tensor) -> Tensor:
+        """Each clip's logits against those of the rest of its group."""
+        return logits - _mean_of_others(logits) + 4 * self.reference(_mean_of_others(soft_labels))
+
+
+def _mean_of_others(rows: Tensor) -> Tensor:
+    groups = rows.unflatten(0, (-1, _GROUP))
+    return ((groups.sum(1, keepdim=True) - groups) / (_GROUP - 1)).flatten(0, 1)
 
 
 class _BatchSampler:
-    """Clips of like length, cropped to the shortest, so that nothing is padded."""
+    """Groups of one actor's clips, then ordinary clips; all cropped or looped to one length."""
 
     def __init__(
         self, targets: Sequence[TeacherTarget], labels: Sequence[str], recipe: DistillationRecipe
     ) -> None:
-        ordered = sorted(targets, key=lambda target: len(target.frames))
-        self._acted = [target for target in ordered if target.clip.label]
-        self._ordinary = [target for target in ordered if not target.clip.label]
+        actors: dict[tuple[str, str], list[TeacherTarget]] = defaultdict(list)
+        for target in targets:
+            if target.clip.label:
+                actors[target.clip.corpus, target.clip.speaker].append(target)
+        self._actors = list(actors.values())
+        # A corpus counts by the root of its size, so that the largest does not decide alone.
+        sizes = Counter(target.clip.corpus for target in targets if target.clip.label)
+        weights = np.array([len(own) / sizes[corpus] ** 0.5 for (corpus, _), own in actors.items()])
+        self._shares = weights / weights.sum()
+        self._ordinary = [target for target in targets if not target.clip.label]
         self._labels, self._recipe = labels, recipe
-        sample = torch.cat([target.frames for target in ordered[:: 1 + len(ordered) // 1000]])
+        sample = torch.cat([target.frames for target in targets[:: 1 + len(targets) // 1000]])
         self._mean, self._scale = sample.float().mean(0), sample.float().std(0)
 
     def draw(self, rng: np.random.Generator) -> tuple[Tensor, Tensor, Tensor]:
         """Waves and the teacher's frames, the acted clips first; and soft labels for those."""
-        recipe = self._recipe
-        places = rng.random() + _BUCKET * rng.uniform(-0.5, 0.5, recipe.acted)
-        places = np.minimum(np.abs(places), 2 - places - 1e-9)  # reflected into 0 to 1
-        acted = [self._acted[int(place * len(self._acted))] for place in places]
-        steps = min(len(target.frames) for target in acted)
-        steps = max(4, round(steps * min(1, rng.uniform(0.6, 1.6))))
-        long_enough = [target for target in self._ordinary if len(target.frames) >= steps]
-        picks = rng.integers(len(long_enough), size=recipe.ordinary) if long_enough else ()
+        recipe, acted = self._recipe, []
+        for actor in rng.choice(len(self._actors), -(-recipe.acted // _GROUP), p=self._shares):
+            own = self._actors[actor]
+            acted += [own[n] for n in np.resize(rng.permutation(len(own)), _GROUP)]
+        picks = rng.integers(len(self._ordinary), size=recipe.ordinary) if self._ordinary else ()
+        steps = round(rng.triangular(_SHORTEST, 0.8 * _LONGEST, _LONGEST))
         waves, frames = [], []
-        for target in acted + [long_enough[pick] for pick in picks]:
-            start = rng.integers(len(target.frames) - steps + 1)
-            waves.append(target.wave[start * STEP : (start + steps) * STEP])
-            frames.append(target.frames[start : start + steps])
+        for target in acted + [self._ordinary[pick] for pick in picks]:
+            start = int(rng.integers(max(0, len(target.frames) - steps) + 1))
+            chosen = torch.arange(start, start + steps) % len(target.frames)
+            waves.append(target.wave.view(-1, STEP)[chosen].flatten())
+            frames.append(target.frames[chosen])
         steps = round(steps * (1 + rng.uniform(-_SPEED_CHANGE, _SPEED_CHANGE)))
         standardised = ((torch.stack(frames) - self._mean) / self._scale).transpose(1, 2)
         soft_labels = [_soft_label(target.clip, self._labels, recipe.votes) for target in acted]
@@ -118,18 +145,20 @@ def distil_encoder(
     def loss(step: int) -> Tensor:
         batch = sampler.draw(np.random.default_rng((checkpoint.seed, step)))
         wave, teacher_frames, soft_labels = (tensor.to(device) for tensor in batch)
-        draw, parameters = torch.rand(len(wave), 1 + PARAMETERS, device=device).tensor_split([1], 1)
-        frames, logits = student(
-            torch.where(draw < _AUGMENTED_SHARE, augmenter(wave, parameters), wave)
-        )
+        settings, acted = torch.rand(len(wave), 1 + PARAMETERS, device=device), len(soft_labels)
+        settings[:acted] = settings[:acted:_GROUP].repeat_interleave(_GROUP, 0)
+        draw, parameters = settings.tensor_split([1], 1)
+        wave = torch.where(draw < _AUGMENTED_SHARE, augmenter(wave, parameters), wave)
+        frames, logits = student(wave, recipe.bfloat16)
         # The mean over time counts again: it holds the manner of speaking, the frames the words.
-        error = frames - teacher_frames
+        error, logits = frames - teacher_frames, logits[:acted]
         distillation = error.square().mean() + 2 * error.mean(1).square().mean()
-        classification = functional.cross_entropy(logits[: len(soft_labels)], soft_labels)
-        return classification + recipe.imitation * distillation
+        relative = functional.cross_entropy(student.relative(logits, soft_labels), soft_labels)
+        absolute = functional.cross_entropy(logits, soft_labels)
+        return relative + _ABSOLUTE_WEIGHT * absolute + recipe.imitation * distillation
 
     groups = (
-        ParameterGroup(parameters_of(student.regressor, student.classifier), _HEAD_RATE),
+        ParameterGroup(parameters_of(*student.heads), _HEAD_RATE),
         ParameterGroup(parameters_of(encoder.conv2, encoder.layers), recipe.rate, _BODY_SCHEDULE),
     )
     optimise(

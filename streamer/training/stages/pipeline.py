@@ -13,21 +13,24 @@ from streamer.errors import InputError
 from streamer.evaluation.labelled import SPLITS, LabelledTurn, by_speaker, read_manifest
 from streamer.features import prosody
 from streamer.inference import shipped_folder
-from streamer.training.cache import atomic_write, cache_key, content_hash
+from streamer.training.cache import atomic_write, cache_key, content_hash, derive_seed
 from streamer.training.data.augmentation import Augmenter
 from streamer.training.data.backgrounds import Backgrounds
+from streamer.training.data.conversations import read_sides
 from streamer.training.data.feature_cache import FeatureCache, Job
 from streamer.training.data.recordings import Recording
 from streamer.training.data.synthesis import DialogueSynthesiser, shift_rate
 from streamer.training.data.texts import TONES
 from streamer.training.nets.bundling import BundleParts, write_bundle
 from streamer.training.nets.cell import Cell
-from streamer.training.nets.export import export_encoder
+from streamer.training.nets.export import export_arousal, export_encoder
 from streamer.training.nets.layers import fixed_linear
 from streamer.training.nets.live_step import LiveStep
 from streamer.training.nets.speech_encoder import SpeechEncoder, load_whisper
+from streamer.training.nets.stored_names import AROUSAL_FILE
 from streamer.training.optimisation import Checkpoint
 from streamer.training.recipe import BundleRecipe
+from streamer.training.stages.arousal import fit_arousal
 from streamer.training.stages.calibration import (
     fit_calibration,
     predict_dev_calls,
@@ -42,6 +45,7 @@ from streamer.training.stages.voice_cell import train_cell
 
 _SPLITS = (*SPLITS, "unseen")
 _NON_SPEECH_JOBS = 5  # for each augmentation of the speakers
+_WHISPERED_ONE_IN = 16  # of the augmented ordinary speakers
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,7 @@ class Pipeline:
         with_prosody = recipe.features != "encoder"
         features = FeatureCache(self.cache, encoder, with_prosody, backgrounds, recipe.seed)
         train, dev = self._recordings(features, train_clips), self._recordings(features, dev_clips)
+        train += self._conversations(features)
         noise = features.get([Job([], n) for n in range(_NON_SPEECH_JOBS * recipe.data.channels)])
         torch.set_num_threads(1)  # what follows is many tiny steps, which threads only slow down
         speech_gate = fit_speech_gate(
@@ -67,7 +72,7 @@ class Pipeline:
         )
 
         projection, projected = self._fit_projection(train)
-        synthesiser = DialogueSynthesiser(projected, [*recipe.labels.values()], recipe.dialogues)
+        synthesiser = DialogueSynthesiser(projected, recipe.labels, recipe.dialogues)
         offsets = synthesiser.emotion_offsets.tolist()
         key = cache_key(recipe.dialogues, recipe.cell, recipe.seed, offsets)
         checkpoint = Checkpoint(self.cache / f"cell-{key}.pt", recipe.seed)
@@ -79,8 +84,12 @@ class Pipeline:
         if recipe.tones:
             text_encoder = shipped_folder() / bundle.WORDS_FILE
             train_text_branch(step, text_encoder, labels, recipe.tones)
+        arousal = None
+        if recipe.arousal:
+            network = fit_arousal(projection, projected, [recipe.arousal.get(n, 0) for n in labels])
+            export_arousal(network, projection.in_features, arousal := out / AROUSAL_FILE)
         parts = recipe.name, recipe.labels, with_prosody, decoder, encoder, text_encoder, step
-        write_bundle(out, BundleParts(*parts))
+        write_bundle(out, BundleParts(*parts, arousal=arousal))
 
     def _read_clips(self) -> tuple[list[LabelledTurn], list[LabelledTurn]]:
         """The `train` and `dev` rows. No other row's audio is ever opened."""
@@ -123,11 +132,26 @@ class Pipeline:
     def _recordings(self, features: FeatureCache, clips: list[LabelledTurn]) -> list[Recording]:
         """One for each speaker under each augmentation, if any speech is found in it."""
         pairs = [(own, n) for n in range(self.recipe.data.channels) for own in by_speaker(clips)]
-        found = features.get([Job([clip.path for clip in own], n) for own, n in pairs])
+        found = features.get(
+            [
+                Job([clip.path for clip in own], n, whispered=_is_whispered(own, n))
+                for own, n in pairs
+            ]
+        )
         return [
             Recording.of(each, own, list(self.recipe.labels))
             for each, (own, _) in zip(found, pairs, strict=True)
             if len(each.clip)
+        ]
+
+    def _conversations(self, features: FeatureCache) -> list[Recording]:
+        data = self.recipe.data
+        sides = [s for name in data.conversations for s in read_sides(self.data / name, "train")]
+        jobs = [Job([], n, side) for n in range(data.conversation_channels) for side in sides]
+        return [
+            Recording.of_side(each, job.side)
+            for each, job in zip(features.get(jobs), jobs, strict=True)
+            if job.side and len(each.clip) > 1
         ]
 
     def _fit_projection(self, train: list[Recording]) -> tuple[nn.Linear, list[Recording]]:
@@ -151,7 +175,17 @@ class Pipeline:
         if not acted:
             raise InputError("no speech was found in the labelled dev clips")
         calibration = cell.fusion.voice_calibration = fit_calibration(
-            acted, ordinary, self.recipe.calibration, synthesiser.most_negative
+            acted,
+            ordinary,
+            self.recipe.calibration,
+            [*self.recipe.labels],
+            synthesiser.most_negative,
         )
         rate = shift_rate(synthesiser.draw(np.random.default_rng(seed), 500, 24))
         return search_decoder_settings(acted, calibration, rate)
+
+
+def _is_whispered(clips: list[LabelledTurn], augmentation: int) -> bool:
+    """A whisper is speech, and no emotion."""
+    draw = derive_seed(clips[0].speaker, augmentation) % _WHISPERED_ONE_IN
+    return bool(augmentation) and not clips[0].label and draw == 0

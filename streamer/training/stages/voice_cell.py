@@ -27,6 +27,8 @@ def train_cell(
 ) -> Cell:
     torch.manual_seed(checkpoint.seed)
     cell = Cell(synthesiser.emotion_offsets, recipe.width, Variant(party_state=recipe.party_state))
+    if (means := synthesiser.style_means) is not None:
+        cell.filter.expect_styles(*means)
 
     def loss(step: int) -> Tensor:
         rng = np.random.default_rng((checkpoint.seed, step))

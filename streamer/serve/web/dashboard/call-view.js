@@ -111,12 +111,13 @@ export class CallView {
   #detail(turn) {
     const follow = { class: "link", "data-key": "follow", onclick: () => this.select(null) };
     const pitch = turn.prosody?.pitch_hz ? ` · pitch ${Math.round(turn.prosody.pitch_hz)} Hz` : "";
+    const arousal = typeof turn.arousal === "number" ? ` · arousal ${signed(turn.arousal)}` : "";
     const length = turn.channel === null ? "" : ` · ${(turn.end - turn.start).toFixed(1)} s`;
     const inputs = turn.inputs?.length ? ` · from ${turn.inputs.join(" and ")}` : "";
     return [
       h("p", {}, h("b", {}, who(turn)), emotionChip(turn)),
       turn.text && h("blockquote", {}, turn.text),
-      h("p", { class: "hint" }, `${when(turn)}${length}${pitch}${inputs} `,
+      h("p", { class: "hint" }, `${when(turn)}${length}${arousal}${pitch}${inputs} `,
         this.#chosen && this.call.state === "live" && h("button", follow, "Follow the latest")),
       Object.entries(turn.probabilities ?? {}).map(([label, chance]) =>
         h("div", { class: "chance", "data-emotion": label },

@@ -15,6 +15,7 @@ export interface Scores {
   confidence: number | null;
   shift: boolean | null;
   sentiment: number | null;
+  arousal: number | null;
   text: string | null;
   probabilities: Record<string, number> | null;
   prosody: { pitch_hz: number | null; loudness: number } | null;
