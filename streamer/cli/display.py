@@ -54,7 +54,7 @@ def verdict(turn: Turn) -> str:
 
 
 def arousal(turn: Turn) -> str:
-    return "" if turn.arousal is None else f"arousal {round(turn.arousal, 1) + 0:+.1f}"
+    return "" if turn.arousal is None else f"{turn.arousal:+z.1f}"
 
 
 def alert_line(alert: Alert) -> str:
@@ -86,7 +86,8 @@ def _describe(event: Event) -> list[str]:
             sound = click.style(f"{verdict(event):<23}", fg=COLOURS.get(event.emotion or ""))
             words = printable(event.text or "")
             speaker = who(event.speaker, event.role)
-            return [f"{span} {speaker:<13} {sound} {arousal(event):<12}  {words}".rstrip()]
+            raised = "" if event.arousal is None else f"arousal {arousal(event)}"
+            return [f"{span} {speaker:<13} {sound} {raised:<12}  {words}".rstrip()]
         case Gap(lost="audio"):
             return [f"  {event.seconds} s of audio were lost"]
         case Gap():

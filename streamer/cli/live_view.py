@@ -87,8 +87,8 @@ class LiveView:
                 f"{turn.prosody.pitch_hz:.0f} Hz" if turn.prosody and turn.prosody.pitch_hz else ""
             )
             words = Text(printable(turn.text or ""), no_wrap=True)
-            speaker, raised = Text(who(turn.speaker, turn.role)), arousal(turn).rpartition(" ")[2]
-            recent.add_row(clock(turn.start), speaker, _verdict(turn), raised, pitch, words)
+            speaker = Text(who(turn.speaker, turn.role))
+            recent.add_row(clock(turn.start), speaker, _verdict(turn), arousal(turn), pitch, words)
         return Group(
             Text(f"Listening to {printable(self._source)}", "bold"),
             Text(f"Dashboard: {self._dashboard}\nEvents: {self._url}\nCtrl-C to finish\n", "dim"),
