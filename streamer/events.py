@@ -101,6 +101,7 @@ class _Utterance(_Event, frozen=True, kw_only=True):
     sentiment: float | None = None
     arousal: float | None = None
     text: str | None = None
+    language: str | None = None  # ISO 639-1, where words were heard or read
     probabilities: dict[str, float] | None = None
     prosody: Prosody | None = None
     attended: list[Attended] | None = None

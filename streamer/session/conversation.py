@@ -25,6 +25,7 @@ from streamer.events import (
 from streamer.session.hindsight import revise
 from streamer.session.scorer import Scorer, TurnInput
 from streamer.session.timeline import Timeline
+from streamer.words.languages import ENGLISH
 from streamer.words.masking import Masker
 
 MAX_ID_LENGTH = 200
@@ -102,7 +103,7 @@ class Conversation:
         message = f"not scored: {why_unscored}"
         return [self.timeline.next_event(Notice, speaker=party.speaker, message=message)]
 
-    def mask(self, speaker: str, text: str) -> str:
+    def mask(self, speaker: str, text: str, language: str = ENGLISH) -> str:
         """Call it once for each turn's text, in order."""
         return self._masker.mask(speaker, text) if self._masker else text
 
@@ -172,4 +173,5 @@ class Conversation:
             "start": None if typed else turn.start,
             "end": None if typed else turn.end,
             "text": turn.text,
+            "language": turn.language,
         }

@@ -24,6 +24,7 @@ class TurnInput(NamedTuple):
     end: float
     voice: VoiceFeatures | None = None
     text: str | None = None
+    language: str | None = None  # of speech, it may be known where there is no text
 
 
 class Scorer:
