@@ -10,8 +10,10 @@ import soxr
 from support import EXAMPLE, RATE, unavailable
 
 from streamer import Tracker
+from streamer.errors import NetworkError
 from streamer.serve.server import serving
 from streamer.serve.settings import Settings
+from streamer.words.whisper_files import prepare_whisper
 
 os.environ["ERC_WORDS"] = "0"  # commands hear voice alone, unless a test asks for words
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60)
@@ -68,3 +70,16 @@ async def serve(tracker):
         yield lambda **values: stack.enter_async_context(
             serving(Settings(port=0, **values), tracker)
         )
+
+
+@pytest.fixture(scope="session")
+def whisper():
+    try:
+        return prepare_whisper("base")
+    except NetworkError as error:
+        unavailable(str(error))
+
+
+@pytest.fixture(scope="session")
+def reading(whisper):
+    return Tracker(words=True)

@@ -10,7 +10,7 @@ from streamer.audio.copies import Downmix, compare_channels
 from streamer.audio.frames import FRAME_S, Framer
 from streamer.audio.segmenter import CLOSING_PAUSE, MAX_SPEECH, Closed, Opened, Segmenter
 from streamer.audio.vad import Activity, Job, VadState, detect
-from streamer.audio.vad_events import Layout, Lost, Onset, Quiet, Utterance, VadEvent
+from streamer.audio.vad_events import Layout, Lost, Onset, Paused, Quiet, Utterance, VadEvent
 from streamer.inference import Floats
 
 BLOCK_S = 2.0  # the most audio that is framed at a time
@@ -103,7 +103,7 @@ class Endpointer:
         events = self.end()
         self._begin(self.seconds)
         self._paused_samples = 0
-        return events
+        return [*events, Paused()]
 
     def resume(self) -> list[VadEvent]:
         if self._paused_samples is None:

@@ -35,10 +35,15 @@ class Lost:
 
 
 @dataclass(frozen=True, slots=True)
+class Paused:
+    """Nothing that was heard so far may bear on what is heard later."""
+
+
+@dataclass(frozen=True, slots=True)
 class Quiet:
     """A tick of the clock, about once a second, while nobody speaks."""
 
     time: float
 
 
-VadEvent = Layout | Onset | Utterance | Lost | Quiet
+VadEvent = Layout | Onset | Utterance | Lost | Paused | Quiet

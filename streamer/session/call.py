@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from streamer.audio.endpointer import Copies, Endpointer
 from streamer.audio.frames import by_channel
 from streamer.audio.vad import Activity, Job, detect
-from streamer.audio.vad_events import Layout, Lost, Onset, Quiet, Utterance, VadEvent
+from streamer.audio.vad_events import Layout, Lost, Onset, Paused, Quiet, Utterance, VadEvent
 from streamer.errors import InputError
 from streamer.events import Event, Hindsight, Party, SpeechStart, Summary
 from streamer.session.conversation import Conversation
@@ -130,6 +130,8 @@ class Call:
         """Turn what the endpointer found into events. It must come in the endpointer's order."""
         events = self._start() if self._assignment else []
         for item in found:
+            if self._transcriber and isinstance(item, Layout | Lost | Paused):
+                self._transcriber.forget_speech()
             if isinstance(item, Layout):
                 events += self._set_layout(item.one_signal)
             elif isinstance(item, Quiet):
@@ -137,7 +139,8 @@ class Call:
             elif isinstance(item, Lost):
                 self._unreported_gap_s += item.seconds
                 events += self._report_gap()
-            elif self._assignment:  # if not, the options were refused and the call can only end
+            elif self._assignment and not isinstance(item, Paused):
+                # With no assignment, the options were refused and the call can only end.
                 events += self._take_speech(item, self._assignment, transcribe)
         return events
 
@@ -209,8 +212,15 @@ class Call:
             speaker, utterance = turn.party.speaker, segment.utterance
             if not transcribe:
                 conversation.note_missed_words()
-            elif self._transcriber and (text := self._transcriber.transcribe(speaker, utterance)):
-                turn = turn._replace(text=conversation.mask(speaker, text))
+            elif transcriber := self._transcriber:
+                (heard,) = transcriber.whisper.transcribe([transcriber.prepare(speaker, utterance)])
+                transcriber.accept(speaker, heard)
+                text, language, _ = heard
+                if text and language:
+                    text = conversation.mask(speaker, text, language)
+                elif language:
+                    conversation.note_missed_words()
+                turn = turn._replace(text=text, language=language)
             events += conversation.join(turn.party, assignment.why_unscored)
             events += conversation.add_turn(turn)
         return events

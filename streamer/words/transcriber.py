@@ -1,27 +1,35 @@
-"""One call's transcription: Whisper, with what is known of each speaker's language."""
+"""One call's transcription: what Whisper knows of each speaker."""
 
-from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 
 from streamer.audio.vad_events import Utterance
-from streamer.words.whisper import Whisper
+from streamer.words.whisper import Context, Speech, Transcript, Whisper
 
-# Log odds. One phrase says little about its language, so the speaker's earlier ones count too.
-_ENGLISH_ABOVE, _MAX_PRIOR = -2.8, 2.5
+_SPEAKERS_HELD = 4  # who spoke last; each one's earlier speech takes up to 12 MB
+_STRANGER = Context()
 
 
 class Transcriber:
     def __init__(self, whisper: Whisper) -> None:
-        self._whisper = whisper
-        self._english_prior: dict[str, float] = defaultdict(float)
+        self.whisper = whisper
+        self._contexts: dict[str, Context] = {}  # the latest to speak is last
 
-    def transcribe(self, speaker: str, utterance: Utterance) -> str | None:
-        """None if there are no words, or none in English."""
-        prior = self._english_prior[speaker]
+    def prepare(self, speaker: str, utterance: Utterance) -> Speech:
+        """What Whisper is to be given. This changes nothing."""
         samples = np.concatenate((utterance.before, utterance.samples, utterance.after))
-        text, odds = self._whisper.transcribe(samples, utterance.rate, _ENGLISH_ABOVE - prior)
-        if odds is not None:
-            prior += (odds - _ENGLISH_ABOVE) * min(1, utterance.end - utterance.start) / 2
-        self._english_prior[speaker] = min(max(prior, -_MAX_PRIOR), _MAX_PRIOR)
-        return text or None
+        return Speech(samples, utterance.rate, self._contexts.get(speaker, _STRANGER))
+
+    def accept(self, speaker: str, transcript: Transcript) -> None:
+        self._contexts.pop(speaker, None)
+        self._contexts[speaker] = transcript.context
+        self._forget([*self._contexts][:-_SPEAKERS_HELD])
+
+    def forget_speech(self) -> None:
+        """Drop all earlier audio and words. Each speaker's language is kept."""
+        self._forget([*self._contexts])
+
+    def _forget(self, speakers: Sequence[str]) -> None:
+        for speaker in speakers:
+            self._contexts[speaker] = Context(self._contexts[speaker].belief)

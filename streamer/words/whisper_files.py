@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from streamer.errors import BundleError, NetworkError
-from streamer.inference import open_network
 from streamer.words import whisper
+from streamer.words.whisper_encoder import save_silence
 
 REVISIONS = {
     "tiny": "169d4a4341b33bc18d8881c4b69c2e104e1cc0af",
@@ -35,12 +35,13 @@ _CONVERTED = (
     whisper.ENCODER,
     whisper.DECODER,
     whisper.EMBEDDINGS,
-    whisper.TABLES,
+    whisper.POSITIONS,
+    whisper.SILENCE,
     whisper.TOKENIZER,
     whisper.GENERATION,
 )
 _CHECKSUMS = "checksums.txt"
-_LAYOUT = 2  # raise it when the converted files change
+_LAYOUT = 3  # raise it when the converted files change
 
 log = logging.getLogger(__name__)
 
@@ -153,17 +154,8 @@ def _convert(source: Path, target: Path) -> None:
     np.save(target / whisper.EMBEDDINGS, weights["decoder.embed_tokens.weight"].astype(np.float16))
     for name in (whisper.TOKENIZER, whisper.GENERATION):
         shutil.copyfile(source / name, target / name)
-
-    # A moment of hiss sets the level against which the rest of the window is silent.
-    hiss = np.random.default_rng(0).normal(0, 0.3, 1600).astype(np.float32)
-    bands = weights["encoder.conv1.weight"].shape[1]
-    mel = whisper.log_mel(hiss, bands, whisper.WINDOW_FRAMES)
-    cross_cache = open_network(str(target / whisper.ENCODER)).run(None, {"mel": mel})
-    stride = whisper.WINDOW_FRAMES // 2 // whisper.SILENT_FRAMES
-    np.savez(
-        target / whisper.TABLES,
-        bands=bands,
-        positions=weights["decoder.embed_positions.weight"].astype(np.float32),
-        keys=np.stack(cross_cache[::2])[..., stride // 2 :: stride],
-        values=np.stack(cross_cache[1::2])[:, :, stride // 2 :: stride],
+    np.save(
+        target / whisper.POSITIONS, weights["decoder.embed_positions.weight"].astype(np.float32)
     )
+    width, bands, _ = weights["encoder.conv1.weight"].shape
+    save_silence(target / whisper.ENCODER, target / whisper.SILENCE, bands, width)

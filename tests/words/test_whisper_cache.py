@@ -79,7 +79,7 @@ def test_any_damaged_file_of_the_converted_model_is_rebuilt(checkpoint, caplog, 
     for name in intact:
         spoil(folder / name, damage)
         assert contents(prepare_whisper(checkpoint)) == intact
-    assert caplog.text.count("is damaged; rebuilding") == len(intact) == 7
+    assert caplog.text.count("is damaged; rebuilding") == len(intact) == 8
     assert list(folder.parent.iterdir()) == [folder]
 
 

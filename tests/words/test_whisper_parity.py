@@ -9,7 +9,11 @@ from support import RATE, unavailable
 from streamer.errors import NetworkError
 from streamer.inference import open_network
 from streamer.words import whisper
+from streamer.words.whisper_decoder import Decoder, Decoding
+from streamer.words.whisper_encoder import WINDOW
 from streamer.words.whisper_files import REVISIONS, prepare_whisper
+from streamer.words.whisper_mel import log_mel
+from streamer.words.whisper_memory import Memory
 
 SIZE = "base"
 
@@ -53,14 +57,13 @@ def reference(folder, wave):
             [[*(tokenizer.token_to_id(f"<|{name}|>") for name in prompt), *words]]
         )
         output = model(encoder_outputs=encoded, decoder_input_ids=tokens)
-        decoder = model.get_decoder()
-        embeddings = decoder.embed_tokens(tokens[0]) + decoder.embed_positions(tokens)
     # In our layout: each layer's keys as (heads, 64, time), and its values as (heads, time, 64).
     layers = output.past_key_values.cross_attention_cache.layers
     return {
         "mel": mel.numpy(),
         "cross_cache": [t.numpy() for each in layers for t in (each.keys[0].mT, each.values[0])],
-        "embeddings": embeddings.reshape(tokens.shape[1], -1).numpy(),
+        "tokens": tokens[0].tolist(),
+        "end": tokenizer.token_to_id("<|endoftext|>"),
         "logits": output.logits[0].numpy(),
         "text": tokenizer.decode(words),
     }
@@ -71,37 +74,35 @@ def relative_error(ours, theirs):
 
 
 def test_the_spectrogram_is_the_reference_s(reference, wave):
-    ours = whisper.log_mel(wave, 80, whisper.WINDOW_FRAMES)
+    ours = log_mel(wave, 80, 2 * WINDOW)
     # The reference pads the start by reflection, and we with silence.
     np.testing.assert_allclose(ours[..., 2:], reference["mel"][..., 2:], atol=1e-3)
 
 
 def test_the_encoder_gives_the_reference_s_keys_and_values(reference, folder):
     encoder = open_network(str(folder / whisper.ENCODER))
-    ours = encoder.run(None, {encoder.get_inputs()[0].name: reference["mel"]})
-    errors = [relative_error(*pair) for pair in zip(ours, reference["cross_cache"], strict=True)]
+    theirs = Memory.of(reference["cross_cache"])
+    feed = Memory(theirs.part(0, 0).arrays, theirs.bias).inputs("self0")
+    ours = encoder.run(None, feed | {"mel": reference["mel"], "positions": np.arange(WINDOW)})
+    errors = [*map(relative_error, ours[-len(theirs.arrays) :], theirs.arrays)]
     assert max(errors) < 0.2  # seven-bit weights cost 0.07 to 0.13
 
 
 @pytest.mark.parametrize("at_once", [1, 4])
 def test_the_decoder_gives_the_reference_s_next_tokens(reference, folder, at_once):
-    decoder, cross = open_network(str(folder / whisper.DECODER)), reference["cross_cache"]
-    ports, embeddings = [port.name for port in decoder.get_inputs()], reference["embeddings"]
-    cache = [each[:, :0] if n % 2 else each[:, :, :0] for n, each in enumerate(cross)]
-    no_bias, found = np.zeros(cross[0].shape[2], np.float32), []
-    for start in range(0, len(embeddings), at_once):
-        new = embeddings[start : start + at_once]
-        mask = np.triu(np.full((len(new), start + len(new)), -1e9, np.float32), start + 1)
-        feed = dict(zip(ports, (new, mask, no_bias, *cache, *cross), strict=True))
-        logits, *cache = decoder.run(None, feed)
-        found.append(logits)
-    ours, theirs = np.concatenate(found), reference["logits"]
+    files = (folder / name for name in (whisper.DECODER, whisper.EMBEDDINGS, whisper.POSITIONS))
+    decoder, tokens = Decoder(*files, reference["end"]), reference["tokens"]
+    decoding, found = Decoding(Memory.of(reference["cross_cache"]), [], len(tokens)), []
+    for end in range(at_once, len(tokens) + 1, at_once):
+        decoding.tokens = tokens[:end]
+        found.append(decoder.step([decoding]))
+    ours, theirs = np.concatenate(found), reference["logits"][at_once - 1 :: at_once]
     assert relative_error(ours, theirs) < 0.05  # seven-bit weights cost 0.025
     assert ours.argmax(axis=1).tolist() == theirs.argmax(axis=1).tolist()
 
 
 def test_a_transcript_at_true_length_has_the_reference_s_words(reference, folder, wave):
-    ours = whisper.Whisper(folder).transcribe(wave, RATE).text
+    ours = whisper.Whisper(folder).transcribe([whisper.Speech(wave, RATE)])[0].text
     words, expected = (re.findall(r"\w+", text.lower()) for text in (ours, reference["text"]))
     assert len(expected) > 8
     assert words == expected

@@ -15,32 +15,16 @@ from support import (
     read_all,
     run,
     turns,
-    unavailable,
 )
 
 from streamer import StreamerError, Tracker
 from streamer.audio.files import read_audio
-from streamer.errors import NetworkError
 from streamer.evaluation.clips import load_wave
 from streamer.evaluation.labelled import read_manifest
 from streamer.events import Alert
 from streamer.serve.server import serving
 from streamer.serve.settings import Settings
-from streamer.words.whisper import Whisper
-from streamer.words.whisper_files import prepare_whisper
-
-
-@pytest.fixture(scope="module")
-def whisper():
-    try:
-        return prepare_whisper("base")
-    except NetworkError as error:
-        unavailable(str(error))
-
-
-@pytest.fixture(scope="module")
-def reading(whisper):
-    return Tracker(words=True)
+from streamer.words.whisper import Context, Speech, Whisper
 
 
 def said(tracker, text):
@@ -81,11 +65,14 @@ def test_an_unknown_whisper_lists_the_sizes():
         Tracker(words="bass")
 
 
-def test_silence_noise_and_tones_get_no_words(whisper):
+def test_silence_noise_and_tones_get_no_words_even_after_speech(whisper, example):
     seconds = np.arange(2 * RATE) / RATE
     sounds = 0 * seconds, np.random.default_rng(0).normal(size=2 * RATE), np.sin(2765 * seconds)
     model = Whisper(whisper)
-    assert [model.transcribe(sound.astype("f"), RATE, -1.5).text for sound in sounds] == [""] * 3
+    (spoken,) = model.transcribe([Speech(example[int(16.5 * RATE) : int(20.5 * RATE), 0], RATE)])
+    for context in (Context(), spoken.context):
+        found = model.transcribe([Speech(sound.astype("f"), RATE, context) for sound in sounds])
+        assert [(each.text, each.language) for each in found] == [(None, None)] * 3
 
 
 def test_music_gets_no_words_even_on_an_agent_s_channel(reading, data):
@@ -96,12 +83,6 @@ def test_music_gets_no_words_even_on_an_agent_s_channel(reading, data):
         assert not any(
             t.text for t in turns(hear(reading, audio[: 20 * rate], rate, roles="agent"))
         )
-
-
-def test_polish_falls_back_to_voice_alone(reading, tracker, data):
-    clips = [clip for clip in read_manifest(data / "emotion.csv") if clip.corpus == "nemo"][:60:10]
-    audio = np.concatenate([np.pad(load_wave(clip.path), 6000) for clip in clips])
-    assert hear(reading, audio, speakers=1) == hear(tracker, audio, speakers=1)
 
 
 def test_neutral_words_do_not_hide_an_angry_voice(reading, data):
