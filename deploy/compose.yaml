@@ -30,9 +30,15 @@ services:
   proxy:
     image: haproxy:lts
     restart: unless-stopped
+    # The image's own user could not read a private PEM file; see ERC_USER in haproxy.cfg.
+    user: root
+    # The image stops softly, so calls go on while the nodes drain. With `depends_on`, the nodes
+    # would not begin to drain until the last dashboard had left.
+    stop_grace_period: 16m
     networks: [inside, default]
     ports: ["443:8443"]
     environment:
+      ERC_USER: haproxy
       ERC_BIND: ":8443"
       ERC_TLS_PEM: /run/secrets/certificate
       ERC_NODE_1: node1:8765

@@ -6,7 +6,7 @@ import os
 import signal
 import subprocess
 from collections import defaultdict
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, asynccontextmanager, suppress
 from types import SimpleNamespace
 
 import aiohttp
@@ -33,25 +33,33 @@ SEND, WATCH = "s" * 32, "w" * 32
 CALLS = 30
 
 
+@asynccontextmanager
+async def behind_haproxy(nodes):
+    proxy = SimpleNamespace(url=f"ws://127.0.0.1:{free_port()}")
+    places = {f"ERC_NODE_{n}": node.url[5:] for n, node in enumerate(nodes, 1)}
+    places |= {"ERC_BIND": proxy.url[5:], "ERC_MAX_CONNECTIONS": "300"}
+    command = [program("haproxy"), "-db", "-f", ROOT / "deploy" / "haproxy.cfg"]
+    with subprocess.Popen(command, env=os.environ | places) as proxy.process:
+        try:
+            async with asyncio.timeout(20):
+                while True:
+                    with suppress(aiohttp.ClientError):
+                        await fetch(proxy, "/healthz")
+                        break
+                    await asyncio.sleep(0.05)
+            yield proxy
+        finally:
+            proxy.process.kill()
+
+
 @pytest.fixture
 async def cluster(broker):
     options = "serve", "--model", "open", "--mqtt", broker.url, "--cluster", "test"
     env = {"ERC_SEND_TOKEN": SEND, "ERC_WATCH_TOKEN": WATCH, "ERC_DRAIN_SECONDS": "200"}
     with ExitStack() as stack:
         nodes = [stack.enter_context(started(*options, env=env)) for _ in range(3)]
-        proxy = SimpleNamespace(url=f"ws://127.0.0.1:{free_port()}")
-        places = {f"ERC_NODE_{n}": node.url[5:] for n, node in enumerate(nodes, 1)}
-        places |= {"ERC_BIND": proxy.url[5:], "ERC_MAX_CONNECTIONS": "200"}
-        command = [program("haproxy"), "-db", "-f", ROOT / "deploy" / "haproxy.cfg"]
-        haproxy = stack.enter_context(subprocess.Popen(command, env=os.environ | places))
-        stack.callback(haproxy.kill)
-        async with asyncio.timeout(20):
-            while True:
-                with suppress(aiohttp.ClientError):
-                    await fetch(proxy, "/healthz")
-                    break
-                await asyncio.sleep(0.05)
-        yield proxy, nodes
+        async with behind_haproxy(nodes) as proxy:
+            yield proxy, nodes
 
 
 class Caller:
@@ -178,3 +186,35 @@ async def test_nodes_publish_only_their_own_calls_and_ignore_other_clusters(
     async with broker.watcher() as client:
         await asyncio.sleep(0.5)
         assert len(client.messages) == len(sent)
+
+
+async def test_legs_that_connect_at_once_reach_one_node(serve):
+    nodes = [await serve(send_token=SEND) for _ in range(3)]
+
+    async def leg(query):
+        socket = await dial(proxy, f"/v1/asterisk?{query}&token={SEND}")
+        await socket.send("MEDIA_START format:ulaw")
+        await socket.send(b"\xff" * 160)
+        await (await socket.ping())
+        return socket
+
+    spellings = "call=17.{}&role=customer", "role=agent&Call=17.{}"
+    async with behind_haproxy(nodes) as proxy:
+        legs = await asyncio.gather(*(leg(q.format(n)) for n in range(60) for q in spellings))
+        counts = [len(node.engine.calls) for node in nodes]
+        await asyncio.gather(*(socket.close() for socket in legs))
+    assert (sum(counts), min(counts) > 5) == (60, True)
+
+
+async def test_a_call_outlives_the_signal_that_stops_haproxy_s_image(serve, phone_call):
+    node = await serve(send_token=SEND)
+    async with behind_haproxy([node] * 3) as proxy:
+        await (caller := Caller(proxy, "c")).dial()
+        proxy.process.send_signal(signal.SIGUSR1)
+        with pytest.raises(aiohttp.ClientError):  # it has stopped listening
+            for _ in range(1000):
+                await fetch(proxy, "/healthz")
+        await caller.say(phone_call)
+        await caller.end()
+        assert (caller.dials, caller.heard[-1]["type"]) == (1, "call_end")
+        assert await asyncio.to_thread(proxy.process.wait, 20) == 0
