@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import time
 from contextlib import asynccontextmanager
 
 import aiomqtt
@@ -9,7 +10,7 @@ import msgspec
 import pytest
 from stores import accounted_for, is_finished, scripted_call, stored, until
 
-from streamer.events import Gap
+from streamer.events import Gap, to_json
 from streamer.serve.outlets import call_log, cluster, peers
 from streamer.serve.outlets.envelope import Envelope, HeldCall
 from streamer.serve.outlets.hub import Hub
@@ -39,11 +40,40 @@ def has_reached(hub, call, seq):
     return lambda: hub.find(call) and hub.find(call).seq == seq
 
 
-def test_the_envelope_s_bytes_are_those_of_release_0_2():
+def test_the_envelope_s_bytes_are_those_of_release_0_2_with_a_version():
     envelope = Envelope("n", [(7, "{}")], True, {"c": 3}, [HeldCall("c", 7, 4, None)])
-    assert msgspec.json.encode(envelope) == (
-        b'{"node":"n","events":[[7,"{}"]],"again":true,"wanted":{"c":3},"roll":[["c",7,4,null]]}'
-    )
+    old = b'"node":"n","events":[[7,"{}"]],"again":true,"wanted":{"c":3},"roll":[["c",7,4,null]]}'
+    assert msgspec.json.encode(envelope) == b'{"v":1,' + old
+    assert msgspec.json.decode(b"{" + old, type=Envelope) == envelope
+
+
+async def test_a_later_release_s_additions_cost_only_themselves(node, broker, store):
+    start, *rest = [json.loads(to_json(event)) for event in scripted_call("c", 3)]
+    rest[0] = {"v": 1, "type": "novelty", "call": "c", "seq": 2}
+    events = [start | {"more": 1}, {"v": 1, "type": "rumour", "call": "c"}, *rest]
+    run = time.time_ns()
+    envelope = {"v": 1, "node": "new", "more": 1, "events": [(run, json.dumps(e)) for e in events]}
+    async with node(store=store), aiomqtt.Client("127.0.0.1", broker.port) as later:
+        await later.publish("erc-cluster/test/all", json.dumps(envelope), retain=True)
+        await until(lambda: is_finished(store, "c"))
+    kept = stored(store)["c"]
+    assert [event["seq"] for event in kept] == [1, 2, 3, 4, 5]
+    assert (kept[1]["lost"], kept[1]["events"], kept[2:]) == ("events", 1, rest[1:])
+
+
+async def test_a_node_of_another_version_is_named_once_and_ignored(node, broker, caplog):
+    def envelope(version, call):
+        events = [(time.time_ns(), to_json(scripted_call(call, 1)[0]))]
+        return json.dumps({"v": version, "node": f"n{version}", "events": events})
+
+    async with node() as hub, aiomqtt.Client("127.0.0.1", broker.port) as other:
+        await other.publish("erc-cluster/test/all", envelope(2, "foreign"), retain=True)
+        await until(lambda: caplog.messages)
+        for text in (envelope(2, "foreign"), envelope(1, "known")):
+            await other.publish("erc-cluster/test/all", text)
+        await until(lambda: hub.find("known"))
+        assert hub.find("foreign") is None
+    assert ["version 2" in message for message in caplog.messages] == [True]
 
 
 async def test_a_type_is_wanted_only_while_a_subscriber_on_some_node_asks(node, store):

@@ -6,6 +6,7 @@ the broker sends, is lost. Whoever misses an event asks for it again, so the bro
 
 import asyncio
 import logging
+import math
 import time
 import uuid
 from collections.abc import AsyncIterator
@@ -17,7 +18,7 @@ import msgspec
 
 from streamer.events import TYPES
 from streamer.serve.outlets.broker import Broker
-from streamer.serve.outlets.envelope import Envelope, HeldCall, pack
+from streamer.serve.outlets.envelope import VERSION, Envelope, Header, HeldCall, pack
 from streamer.serve.outlets.hub import ENDED_CALL_S, Hub
 from streamer.serve.outlets.peers import LEASE_S, Peers
 from streamer.serve.outlets.subscription import Subscription
@@ -28,6 +29,7 @@ _HEARTBEAT_EVERY_S = 1.5
 _LISTED_AFTER_END_S = 60.0
 _BATCH_S = 0.1  # an envelope costs every node far more than an event in it does
 _FLUSH_S = 3.0
+_WARN_EVERY_S = 60.0
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +47,7 @@ class Cluster:
         self._list_all_until = 0.0
         self._status_changed = asyncio.Event()
         self._leaving = False
+        self._warned_at = -math.inf
 
     @asynccontextmanager
     async def joined(self) -> AsyncIterator[None]:
@@ -126,13 +129,25 @@ class Cluster:
                     self._status_changed.set()
                 missing = self._peers.receive(envelope)
             except (msgspec.DecodeError, RecursionError):
-                log.warning("a message on %s is not from a node of this release", self._root)
+                self._warn_of(bytes(message.payload))
                 continue
             self._offer_summaries(envelope, outbox)
             if missing:
                 await self._send(client, envelope.node, Envelope(self._node, resend=missing))
             for call, since in envelope.resend.items():
                 await self._resend(client, envelope.node, call, since)
+
+    def _warn_of(self, unreadable: bytes) -> None:
+        if time.monotonic() - self._warned_at < _WARN_EVERY_S:
+            return
+        self._warned_at, cause = time.monotonic(), "a message is not from a node"
+        with suppress(msgspec.DecodeError, RecursionError):
+            if (version := msgspec.json.decode(unreadable, type=Header).v) != VERSION:
+                cause = (
+                    f"a node speaks version {version} of the cluster's protocol, and this one "
+                    f"{VERSION}, so neither shows the other's calls"
+                )
+        log.warning("%s: %s", self._root, cause)
 
     def _offer_summaries(self, envelope: Envelope, outbox: Subscription) -> None:
         """A node that has just asked for summaries may not know the present ones."""

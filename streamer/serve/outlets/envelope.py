@@ -1,9 +1,28 @@
-"""The messages that a cluster's nodes exchange. A node ignores fields that it does not know."""
+"""The messages that a cluster's nodes exchange.
+
+Fields and event types may be added within a version, since a node passes over those that it does
+not know. Any other change needs a new `VERSION`.
+"""
 
 import msgspec
 
+from streamer.events import Event, Gap, from_json
 from streamer.serve.outlets.call_log import Message
 from streamer.serve.outlets.hub import Interest
+
+VERSION = 1  # also of a message that states none
+
+
+class Header(msgspec.Struct):
+    """What a message of any version has."""
+
+    node: str
+    v: int = VERSION
+
+
+class _EventHeader(msgspec.Struct):
+    call: str
+    seq: int | None = None
 
 
 class HeldCall(msgspec.Struct, array_like=True):
@@ -18,6 +37,8 @@ class HeldCall(msgspec.Struct, array_like=True):
 class Envelope(
     msgspec.Struct,
     omit_defaults=True,
+    tag_field="v",
+    tag=VERSION,
     rename={"resent": "again", "resend": "wanted", "heartbeat": "roll"},
 ):
     """One MQTT message, to all nodes or to one."""
@@ -34,3 +55,14 @@ class Envelope(
 def pack(messages: list[Message]) -> list[tuple[int, str]]:
     """An envelope's `events`. A gap in the sender's own queue is left for the receiver to find."""
     return [(message.run, message.text) for message in messages if message.run]
+
+
+def unpack(text: str) -> Event | None:
+    """One of an envelope's events. A gap keeps the number of one from a later release."""
+    try:
+        return from_json(text)
+    except msgspec.ValidationError:
+        header = msgspec.json.decode(text, type=_EventHeader)
+        return (
+            Gap(call=header.call, seq=header.seq, lost="events", events=1) if header.seq else None
+        )

@@ -3,9 +3,8 @@
 import time
 from typing import NamedTuple
 
-from streamer.events import from_json
 from streamer.serve.outlets.call_log import Origin
-from streamer.serve.outlets.envelope import Envelope, HeldCall
+from streamer.serve.outlets.envelope import Envelope, HeldCall, unpack
 from streamer.serve.outlets.hub import ENDED_CALL_S, Hub, Interest
 from streamer.serve.outlets.store import forget_deleted
 
@@ -82,7 +81,9 @@ class Peers:
     def _publish_events(self, envelope: Envelope) -> dict[str, int]:
         missing = {}
         for run, text in envelope.events:
-            event, origin = from_json(text), Origin(envelope.node, run)
+            if not (event := unpack(text)):
+                continue
+            origin = Origin(envelope.node, run)
             seq, last_seq = getattr(event, "seq", None), self._last_seq(event.call, origin)
             if last_seq is None or (last_seq == 0 if seq is None else seq <= last_seq):
                 continue
