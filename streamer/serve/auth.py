@@ -73,9 +73,12 @@ def _grants(token: bytes, secret: str, call: str | None) -> bool:
 def _check_origin(request: web.Request, settings: Settings) -> None:
     """Browsers let any page open a websocket to any address, and say which page it was."""
     origin = request.headers.get("Origin")
+    # No page has such an origin. Client libraries make one up, as mod_audio_stream's does.
+    if origin is None or origin.startswith(("ws://", "wss://")):
+        return
     own = (f"http://{request.host}", f"https://{request.host}")
     allowed = {name.lower().rstrip("/") for name in (*own, *settings.allow_origin)}
-    if origin is not None and origin.lower() not in allowed:
+    if origin.lower() not in allowed:
         raise web.HTTPForbidden(text="pages of this origin are not allowed; see --allow-origin")
 
 

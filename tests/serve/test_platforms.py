@@ -5,6 +5,7 @@ import json
 import random
 import time
 from contextlib import suppress
+from itertools import product
 
 import framing
 import numpy as np
@@ -183,17 +184,20 @@ async def test_audiohook_is_told_to_disconnect_and_then_closed(serve):
         assert [reply["type"] for reply in await read_all(socket)] == ["closed"]
 
 
-async def test_twilio_s_signature_is_checked(serve):
-    address = "wss://erc.example.com/v1/twilio"
+@pytest.mark.parametrize("port", ["", ":443", ":8443"])
+async def test_twilio_s_signature_is_checked(serve, port):
+    address = f"wss://erc.example.com{port}/v1/twilio"
     server = await serve(twilio_token="auth", twilio_url=address, watch_token=TOKEN)
 
     def signed(token, url):
         signature = base64.b64encode(hmac.digest(token, url.encode(), "sha1")).decode()
         return {"additional_headers": {"X-Twilio-Signature": signature}}
 
-    for url in (address, address + "/"):
+    for signed_port, end in product(("", port or ":443"), ("", "/")):
+        url = f"wss://erc.example.com{signed_port}/v1/twilio{end}"
         await pour(server, "/v1/twilio", [], **signed(b"auth", url))
-    for wrong in ({}, signed(b"other", address), signed(b"auth", address + "2")):
+    others = address + "2", "wss://erc.example.com:9/v1/twilio"
+    for wrong in ({}, signed(b"other", address), *(signed(b"auth", url) for url in others)):
         assert (await refusal(server, "/v1/twilio", **wrong))[0] == 403
 
 
@@ -368,3 +372,51 @@ async def test_a_leg_on_hold_does_not_end_the_call(serve, codes):
     server = await serve(idle_seconds=1)
     events = await watch(server, talk())
     assert (of_type("error", events), events[-1]["summary"]["duration"]) == ([], 0.4)
+
+
+async def test_legs_that_are_held_up_or_have_not_begun_are_not_idle(serve, codes):
+    server = await serve(idle_seconds=0.3, audiosocket_port=(port := free_port()))
+    long_call = np.tile(codes, (2, 1))
+
+    async def talk():
+        (_, customer), (held, agent) = [
+            await asyncio.open_connection("127.0.0.1", port) for _ in range(2)
+        ]
+        async with server.engine.load.background:  # scoring stands still
+            customer.write(framing.audiosocket(long_call, 0))
+            agent.write(framing.audiosocket(long_call[:0], 1))
+            await asyncio.sleep(3)  # past the wait for the other leg, and on into back-pressure
+            assert not held.at_eof()
+        for writer in (customer, agent):
+            writer.close()
+
+    events = await watch(server, talk())
+    assert (of_type("error", events), events[-1]["summary"]["duration"]) == ([], 24)
+
+
+async def test_a_call_whose_legs_are_both_silent_ends(serve, codes):
+    server = await serve(idle_seconds=0.2)
+    async with dial(server, LEGS[0]) as one, dial(server, LEGS[1]) as other:
+        starts = [leg.send(framing.asterisk(codes, 0)[0]) for leg in (one, other)]
+        events = await watch(server, *starts)
+    assert "no audio" in of_type("error", events)[0]["message"]
+
+
+@pytest.mark.parametrize(
+    ("more", "call"),
+    [({}, "CA1"), ({"parentCallSid": "CA0"}, "CA0"), ({"parentCallSid": "CA0", "call": "c"}, "c")],
+)
+async def test_inside_dial_the_call_is_the_parent(serve, more, call):
+    server = await serve()
+    start, *_ = await watch(server, pour(server, "/v1/jambonz", framing.jambonz(SHORT, **more)))
+    assert start["call"] == call
+
+
+@pytest.mark.parametrize("origin", ["ws://127.0.0.1:8765", "wss://erc.example.com:443"])
+async def test_freeswitch_s_modules_connect_with_no_warning(serve, origin, caplog):
+    server, path = await serve(send_token=TOKEN), "/v1/jambonz"
+    details = {"origin": origin, "subprotocols": ["audio.drachtio.org"]}
+    async with dial(server, f"{path}?token={TOKEN}", **details) as socket:
+        assert socket.subprotocol == "audio.drachtio.org"
+    assert (await refusal(server, path, **details))[0] == 401
+    assert caplog.messages == []

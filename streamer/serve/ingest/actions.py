@@ -28,11 +28,17 @@ class Open(NamedTuple):
     both_sides: bool = False  # it says that the one channel is a mix of the two
 
 
+class Belong(NamedTuple):
+    """This connection is a leg of that call, though it cannot be opened until its audio comes."""
+
+    call: str
+
+
 class Reply(NamedTuple):
     text: str
 
 
-Action = Open | bytes | Control | Say | Reply | End
+Action = Open | Belong | bytes | Control | Say | Reply | End
 
 
 class IngestProtocol(Protocol):

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from streamer.errors import InputError
 from streamer.serve.engine.sessions import End
-from streamer.serve.ingest.actions import FAR, NEAR, Action, IngestProtocol, Open
+from streamer.serve.ingest.actions import FAR, NEAR, Action, Belong, IngestProtocol, Open
 
 _HEADER = struct.Struct(">BH")
 _HANG_UP, _UUID, _ERROR = 0x00, 0x01, 0xFF
@@ -22,7 +22,8 @@ _SIDES = {"cccc": (NEAR,), "aaaa": (FAR,)}
 class AudioSocket(IngestProtocol):
     def __init__(self) -> None:
         self._buffer = bytearray()
-        self._uuid = ""
+        self._call = ""
+        self._sides: tuple[int, ...] = ()
         self._rate = 0
 
     def receive(self, message: bytes | str) -> Sequence[Action]:
@@ -43,17 +44,19 @@ class AudioSocket(IngestProtocol):
         return actions
 
     def _take(self, kind: int, payload: bytes) -> list[Action]:
-        if not self._uuid:
+        if not self._call:
             if (kind, len(payload)) != (_UUID, 16):
                 raise InputError("the first packet must be the call's UUID")
-            self._uuid = str(uuid.UUID(bytes=payload))
-        elif kind in (_HANG_UP, _ERROR):
+            name = str(uuid.UUID(bytes=payload))
+            self._sides = _SIDES.get(name[-4:], ())
+            self._call = name[:-4] + "cccc" if self._sides else name
+            return [Belong(self._call)] if self._sides else []
+        if kind in (_HANG_UP, _ERROR):
             return [End("Asterisk reported an error" if kind == _ERROR else None)]
-        elif kind in _RATES and not self._rate:
-            self._rate, sides = _RATES[kind], _SIDES.get(self._uuid[-4:], ())
-            call = self._uuid[:-4] + "cccc" if sides else self._uuid
-            return [Open(call, self._rate, "s16le", sides, {}, bool(sides)), payload]
-        elif kind in _RATES:
+        if kind in _RATES and not self._rate:
+            self._rate, sides = _RATES[kind], self._sides
+            return [Open(self._call, self._rate, "s16le", sides, {}, bool(sides)), payload]
+        if kind in _RATES:
             if _RATES[kind] != self._rate:
                 raise InputError("the audio's rate changed")
             return [payload]

@@ -13,7 +13,7 @@ from streamer.audio.vad_events import Lost
 from streamer.errors import StreamerError
 from streamer.serve.engine.scheduler import FAULT, SHUTDOWN
 from streamer.serve.engine.sessions import INBOX_S, End, LiveCall, LiveChat, Say
-from streamer.serve.ingest.actions import Action, IngestProtocol, Open, Reply
+from streamer.serve.ingest.actions import Action, Belong, IngestProtocol, Open, Reply
 from streamer.serve.ingest.legs import Legs
 from streamer.serve.ingest.phone_calls import PhoneCalls
 from streamer.serve.ingest.transports import Transport
@@ -42,6 +42,7 @@ class Connection:
         self._idle_s, self._inbox_s = idle_s, inbox_s
         self._live: LiveCall | LiveChat | None = None
         self._leg: tuple[Legs, int] | None = None
+        self._leg_of: str | None = None
         self._stopped = asyncio.Event()
         self._tasks: list[asyncio.Task[object]] = []
         self._received_at, self._paused = time.monotonic(), False
@@ -101,15 +102,15 @@ class Connection:
             self.stop(FAULT)
 
     async def _discard(self) -> None:
-        async def ignore(_: bytes | str) -> bool:
-            return True
-
         with suppress(StreamerError, ConnectionError):
-            await self._transport.read(ignore)
+            await self._transport.read(lambda _: None)
 
-    def _take(self, message: bytes | str) -> Awaitable[bool]:
-        """No coroutine of its own: this runs fifty times a second for each call."""
-        return self._act(self._protocol.receive(message))
+    def _take(self, message: bytes | str) -> Awaitable[bool] | None:
+        """No coroutine of its own: this runs up to a hundred times a second for each call."""
+        if actions := self._protocol.receive(message):
+            return self._act(actions)
+        self._received_at = time.monotonic()
+        return None
 
     async def _act(self, actions: Sequence[Action]) -> bool:
         self._received_at = math.inf  # time that we hold the sender up is not idle
@@ -129,6 +130,8 @@ class Connection:
                 await self._transport.send(action.text)
             elif isinstance(action, Open):
                 await self._open(action)
+            elif isinstance(action, Belong):
+                self._leg_of = action.call
             elif isinstance(action, End):
                 self.stop(action.error)
                 return False
@@ -138,6 +141,7 @@ class Connection:
     async def _open(self, opening: Open) -> None:
         if opening.leg:
             self._leg = await self._phone_calls.pair(opening), opening.sides[0]
+            self._leg_of = opening.call
             self.attach(self._leg[0].live)
         else:
             self.attach(await self._phone_calls.open(opening, self._inbox_s))
@@ -148,7 +152,7 @@ class Connection:
             chat = isinstance(self._live, LiveChat)
             limit_s = self._idle_s * (_PATIENCE if chat or self._paused else 1)
             # On hold, one leg sends nothing while the other goes on.
-            received_at = max(self._received_at, self._leg[0].fed_at if self._leg else 0)
+            received_at = max(self._received_at, self._phone_calls.heard_at(self._leg_of))
             if (left_s := received_at + limit_s - time.monotonic()) <= 0:
                 return self.stop(f"no {'text' if chat else 'audio'} came for {limit_s:g} s")
             await asyncio.sleep(min(left_s, self._idle_s))

@@ -11,7 +11,7 @@ import msgspec
 from streamer.errors import InputError
 from streamer.serve.ingest.actions import FAR, NEAR, Action, IngestProtocol, Open, lower_keys, parse
 
-SUBPROTOCOL = "audio.jambonz.org"
+SUBPROTOCOLS = "audio.jambonz.org", "audio.drachtio.org"  # the second is mod_audio_fork's default
 _SIDES = {"mono": (NEAR,), "stereo": (NEAR, FAR), "mixed": ()}
 _decoder = msgspec.json.Decoder(dict[str, Any])
 
@@ -20,6 +20,7 @@ class _Format(msgspec.Struct, rename=lambda name: name.replace("_", "")):
     sample_rate: int
     mix_type: str
     call_sid: str | int | None = None
+    parent_call_sid: str | int | None = None
 
 
 class Jambonz(IngestProtocol):
@@ -47,9 +48,9 @@ class Jambonz(IngestProtocol):
                 + ", ".join(_SIDES)
             ) from None
         self._opened = True
-        call = attributes.get("call", given.call_sid)
-        if "parentcallsid" in attributes:
-            # Inside `dial`, this describes the dialled leg, which is outbound on every call.
+        # Inside `dial`, the message describes the dialled leg, but the audio is its parent's.
+        call = attributes.get("call", given.parent_call_sid or given.call_sid)
+        if given.parent_call_sid:
             attributes["direction"] = self._query.get("direction")
         name = call and str(call)
         return Open(name, given.sample_rate, "s16le", sides, attributes, both_sides=not sides)

@@ -21,8 +21,14 @@ class Legs:
         self._tracks = Tracks(2, *self._format)
         self._present: set[int] = set()
         self._moved = asyncio.Event()
-        self._began = self.fed_at = time.monotonic()
+        self._began = self._fed_at = time.monotonic()
+        self._feeding = 0
         self._piece = round(_LEAD_S * opening.rate) * live.encoding.dtype.itemsize
+
+    @property
+    def heard_at(self) -> float:
+        """When either leg last sent audio. One that we are holding up is still sending."""
+        return time.monotonic() if self._feeding else self._fed_at
 
     async def join(self, opening: Open) -> None:
         (side,) = opening.sides
@@ -35,15 +41,12 @@ class Legs:
             await self.feed(side, self.live.encoding.silence * samples)
 
     async def feed(self, side: int, data: bytes) -> None:
-        for first in range(0, len(data), self._piece):
-            self.fed_at = time.monotonic()
-            interleaved = self._tracks.add(side, data[first : first + self._piece])
-            self._moved.set()
-            await self.live.feed(b"".join(part for part in interleaved if isinstance(part, bytes)))
-            while self._tracks.lead_s(side) > _LEAD_S and await self._other_moves():
-                pass
-            if self._tracks.lead_s(side) > _LEAD_S:
-                self._tracks.give_up_on(1 - side)
+        self._feeding += 1
+        try:
+            for first in range(0, len(data), self._piece):
+                await self._feed_piece(side, data[first : first + self._piece])
+        finally:
+            self._feeding, self._fed_at = self._feeding - 1, time.monotonic()
 
     async def leave(self, side: int, error: str | None) -> None:
         self._present.discard(side)
@@ -53,6 +56,15 @@ class Legs:
             rest = self._tracks.flush()
             await self.live.feed(b"".join(part for part in rest if isinstance(part, bytes)))
             self.live.end(error)
+
+    async def _feed_piece(self, side: int, piece: bytes) -> None:
+        interleaved = self._tracks.add(side, piece)
+        self._moved.set()
+        await self.live.feed(b"".join(part for part in interleaved if isinstance(part, bytes)))
+        while self._tracks.lead_s(side) > _LEAD_S and await self._other_moves():
+            pass
+        if self._tracks.lead_s(side) > _LEAD_S:
+            self._tracks.give_up_on(1 - side)
 
     async def _other_moves(self) -> bool:
         self._moved.clear()

@@ -47,6 +47,10 @@ class PhoneCalls:
         await legs.join(opening)
         return legs
 
+    def heard_at(self, call: str | None) -> float:
+        """When any leg of this call last sent audio; 0 if it has none."""
+        return legs.heard_at if (legs := self._legs.get(call)) else 0.0
+
 
 def _stated_roles(opening: Open) -> Roles:
     stated = opening.attributes.get("roles")

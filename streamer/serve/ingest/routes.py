@@ -97,7 +97,7 @@ class IngestRoutes:
     async def jambonz(self, request: web.Request) -> web.StreamResponse:
         check_access(request, self._settings, "send", None)
         query = self._query(request, "sampleRate", "mixType", "direction")
-        return await self._serve_platform(request, jambonz.Jambonz(query), jambonz.SUBPROTOCOL)
+        return await self._serve_platform(request, jambonz.Jambonz(query), *jambonz.SUBPROTOCOLS)
 
     async def asterisk(self, request: web.Request) -> web.StreamResponse:
         check_access(request, self._settings, "send", None)

@@ -28,6 +28,11 @@ class Tracks:
         self._silence = ENCODINGS[encoding].silence
         self._rate, self._width = rate, ENCODINGS[encoding].dtype.itemsize
         self._tracks = [_Track() for _ in range(count)]
+        self._columns = [  # where each byte of an interleaved frame comes from
+            (index * self._width + byte, track.ready, byte)
+            for index, track in enumerate(self._tracks)
+            for byte in range(self._width)
+        ]
         self._done = 0
         self._lag, self._reorder, self._idle_lag, self._rounding, self._gap = (
             self._bytes(s) for s in (LAG_S, _REORDER_S, _IDLE_LAG_S, _ROUNDING_S, _GAP_S)
@@ -49,14 +54,16 @@ class Tracks:
         """With no time, `data` follows what the track has. Whatever is too late is dropped."""
         track = self._tracks[index]
         given: list[bytes | Lost] = []
-        track.idle, end = False, self._done + len(track.ready)
-        start = end if at_s is None else self._bytes(at_s)
+        track.idle, end = False, self._done + len(ready := track.ready)
+        start = end if at_s is None else round(at_s * self._rate) * self._width
         if abs(start - end) <= self._rounding and not track.early:
-            track.ready += data
+            ready += data
             track.reach = end + len(data)
             other = self._tracks[index - 1]
-            if not (other.ready or other.idle) and len(track.ready) <= self._lag:
-                return given  # half of all frames: the other track's is about to come
+            if not other.idle and abs(len(ready) - len(other.ready)) <= self._lag:
+                # Nearly every frame: both tracks are on time.
+                size = min(len(ready), len(other.ready))
+                return self._take(size) if size else given
         else:
             if (hole := start - max(each.reach for each in self._tracks)) > self._gap:
                 given = [*self.flush(), Lost(hole / self._width / self._rate)]
@@ -94,16 +101,21 @@ class Tracks:
                 self._settle(track, -1)
                 track.idle = longest - len(track.ready) > lag
             size = min(size, max(len(track.ready), track.idle * (longest - idle_lag)))
-        if not (size := size - size % self._width):
+        for track in tracks:
+            whole = len(track.ready) - len(track.ready) % self._width
+            track.ready[whole:whole] = self._silence * (size - size % self._width - whole)
+        return self._take(size)
+
+    def _take(self, size: int) -> list[bytes | Lost]:
+        """Interleave this much of each track."""
+        width, stride = self._width, len(self._columns)
+        if not (size := size - size % width):
             return []
-        interleaved = bytearray(self._silence * (size * len(tracks)))
-        stride = self._width * len(tracks)
-        for column, track in enumerate(tracks):
-            own = min(size, len(track.ready) - len(track.ready) % self._width)
-            for byte in range(self._width):
-                places = slice(column * self._width + byte, own * len(tracks), stride)
-                interleaved[places] = track.ready[byte : own : self._width]
-            del track.ready[:own]
+        interleaved = bytearray(size // width * stride)
+        for column, ready, byte in self._columns:
+            interleaved[column::stride] = ready[byte:size:width]
+        for track in self._tracks:
+            del track.ready[:size]
         self._done += size
         return [bytes(interleaved)]
 

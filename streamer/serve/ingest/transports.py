@@ -10,7 +10,9 @@ from streamer.errors import InputError
 from streamer.serve.engine.scheduler import FAULT, SHUTDOWN
 from streamer.serve.sockets import close_with
 
-Take = Callable[[bytes | str], Awaitable[bool]]  # it says whether more messages are wanted
+# It says whether more messages are wanted. None is a yes with nothing to wait for.
+Take = Callable[[bytes | str], Awaitable[bool] | None]
+_CLOSED = WSMsgType.CLOSE, WSMsgType.CLOSING, WSMsgType.CLOSED
 _CLOSE_CODES = {
     None: WSCloseCode.OK,
     FAULT: WSCloseCode.INTERNAL_ERROR,
@@ -47,12 +49,15 @@ class WebSocketTransport:
         await self.socket.prepare(self._request)
 
     async def read(self, take: Take) -> None:
-        async for kind, data, _ in self.socket:
+        while True:  # `async for` would cost one more coroutine for each message
+            kind, data, _ = await self.socket.receive()
+            if kind in _CLOSED:
+                return
             if kind is WSMsgType.ERROR:
                 if getattr(data, "code", None) == WSCloseCode.MESSAGE_TOO_BIG:
                     raise InputError(f"a frame was over the limit of {self._max_bytes} bytes")
                 raise ConnectionError
-            if data != b"" and not await take(data):
+            if data != b"" and (taking := take(data)) and not await taking:
                 return
 
     async def send(self, text: str) -> None:
@@ -76,8 +81,9 @@ class TcpTransport:
         pass
 
     async def read(self, take: Take) -> None:
-        while (data := await self._reader.read(_READ_BYTES)) and await take(data):
-            pass
+        while data := await self._reader.read(_READ_BYTES):
+            if (taking := take(data)) and not await taking:
+                return
 
     async def send(self, text: str) -> None:
         self._writer.write(text.encode())

@@ -2,6 +2,7 @@
 
 import base64
 import hmac
+import re
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -23,13 +24,13 @@ class _Start(msgspec.Struct, rename="camel"):
     custom_parameters: dict[str, Any] | None = None
 
 
-class _Media(msgspec.Struct):
+class _Media(msgspec.Struct, gc=False):
     track: str
     timestamp: int
     payload: bytes
 
 
-class _Message(msgspec.Struct):
+class _Message(msgspec.Struct, gc=False):
     event: str
     start: _Start | None = None
     media: _Media | None = None
@@ -39,10 +40,11 @@ _decoder = msgspec.json.Decoder(_Message, strict=False)  # numbers come as strin
 
 
 def is_signed(signature: str, token: str, address: str) -> bool:
-    """Twilio may sign the address with or without a final slash, and the default port."""
+    """Twilio may sign the address with or without a final slash, and with or without its port."""
     scheme, _, rest = address.rstrip("/").partition("://")
     host, slash, path = rest.partition("/")
-    hosts = host.removesuffix(":443"), host.removesuffix(":443") + ":443"
+    name = re.sub(r":[0-9]+$", "", host)
+    hosts = name, f"{name}:443" if name == host else host
     forms = (f"{scheme}://{each}{slash}{path}{end}" for each in hosts for end in ("", "/"))
     digests = (hmac.digest(token.encode(), f.encode(errors="replace"), "sha1") for f in forms)
     given = signature.encode(errors="replace")
