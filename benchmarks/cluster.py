@@ -62,7 +62,7 @@ def main() -> None:
     broker = psutil.Popen([mosquitto, "-p", str(port)], stderr=subprocess.DEVNULL)
     node = psutil.Popen([sys.executable, *serve], stderr=subprocess.PIPE)
     try:
-        node.stderr.readline()
+        next(line for line in node.stderr if b"ws://" in line)
         time.sleep(1)
         before, rate = [sum(p.cpu_times()[:2]) for p in (node, broker)], len(events) / seconds
         asyncio.run(publish(url, events[:EVENTS], args.calls, 1 / rate / args.calls))

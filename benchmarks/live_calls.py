@@ -116,8 +116,10 @@ def main() -> None:
     command = [sys.executable, "-m", "streamer", "serve", *options]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
-            if "ws://" not in (line := server.stderr.readline()):
-                sys.exit(line)
+            while "ws://" not in (line := server.stderr.readline()):
+                if not line:
+                    sys.exit("the server did not start")
+                sys.stderr.write(line)
             loop.run(Load(args, psutil.Process(server.pid), line.split()[-1]).run())
         finally:
             server.terminate()

@@ -100,7 +100,7 @@ def started(*arguments, env=None):
             while not (address := re.search(r"wss?://[\w.]+:\d+", seen)):
                 seen += (line := process.stderr.readline())
                 assert line, f"it ended before it listened: {seen}"
-            process.url = address[0]
+            process.url, process.greeting = address[0], seen
             yield process
         finally:
             process.kill()

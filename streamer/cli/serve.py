@@ -35,6 +35,10 @@ def command(as_json: bool, **values: Any) -> None:
     """
     settings = options.make_settings(values)
     tracker = options.make_tracker(values)
+    if tracker.bundle.description.prosody:
+        log.warning(
+            "this model uses openSMILE, whose licence bars commercial use; see --model open"
+        )
     tracker.warm_up()
     gc.freeze()  # a full collection would otherwise walk every imported module, in mid-call
     loop.run(_serve(settings, tracker, as_json))

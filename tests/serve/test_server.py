@@ -182,3 +182,10 @@ def test_send_gives_what_the_file_gives():
     assert (sent.returncode, json_lines(sent.stdout)) == (0, json_lines(run(*arguments).stdout))
     assert (refused.returncode, "refused the call: 1 role(s)" in refused.stderr) == (1, True)
     assert "cannot reach 127.0.0.1" in run("send", EXAMPLE, server.url).stderr
+
+
+@pytest.mark.parametrize(("model", "times"), [("default", 1), ("open", 0)])
+def test_a_model_that_bars_commercial_use_says_so_once(model, times):
+    with started("serve", "--model", model) as server:
+        said = server.greeting
+    assert (said.count("commercial use"), said.count("--model open")) == (times, times)
