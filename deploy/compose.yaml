@@ -16,6 +16,9 @@ x-node: &node
     ERC_TWILIO_TOKEN:
     ERC_GENESYS_KEY:
     ERC_GENESYS_SECRET:
+    ERC_WEBHOOK:
+    ERC_WEBHOOK_SECRET:
+    ERC_DASHBOARD_URL:
   depends_on: [broker]
 
 services:
@@ -49,7 +52,7 @@ services:
 
 networks:
   inside:
-    internal: true
+    internal: ${ERC_ISOLATED:-true}  # webhooks need false
 
 secrets:
   certificate:

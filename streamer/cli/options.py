@@ -177,6 +177,9 @@ outlets = group(
     setting("tls_key", "Its PEM key.", type=FILE),
     setting("mqtt", "Also publish to a broker.", metavar="mqtt[s]://[USER@]HOST[:PORT]"),
     setting("mqtt_password", "The broker's password.", metavar="SECRET"),
+    setting("webhook", "Post alerts and call ends here.", multiple=True, metavar="URL"),
+    setting("webhook_secret", "Sign them with this: whsec_ and base64.", metavar="SECRET"),
+    setting("dashboard_url", "The dashboard's address, for their links.", metavar="URL"),
     setting("store", "Keep events, never audio, in this SQLite file.", type=FILE),
     setting(
         "retention_days",

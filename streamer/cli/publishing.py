@@ -9,8 +9,8 @@ from streamer.serve.settings import Settings
 
 
 def publish_all(results: Iterator[list[Event]], settings: Settings) -> None:
-    """Run `results` to its end, no faster than the history file and the broker take them."""
-    if settings.mqtt or settings.store:
+    """Run `results` to its end, no faster than the outlets take them."""
+    if settings.mqtt or settings.store or settings.webhook:
         loop.run(_publish(results, settings))
     else:
         for _ in results:

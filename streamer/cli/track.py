@@ -73,7 +73,6 @@ def command(
         _check_writable(output)
     if realtime and any(map(is_chat, files)):
         raise click.UsageError("a chat has no pace of its own; leave out --realtime")
-    values["words"] &= mic or not all(map(is_chat, files))
     if mic and (values["speakers"] or values["enroll"]):
         channels = channels or 1
     if parse_roles(values["roles"]) in (["customer"], ["agent"]) and not values["enroll"]:
@@ -89,7 +88,7 @@ def command(
     from streamer.cli import batch
 
     settings = options.make_settings(values | {"host": "localhost"})  # no port is opened
-    tracker = options.make_tracker(values)
+    tracker = options.make_tracker(values | ({"words": False} if all(map(is_chat, files)) else {}))
     with rttm_writer(rttm) as record:
         return batch.process(files, tracker, settings, as_json, report, record, values["hindsight"])
 

@@ -18,6 +18,7 @@ delay = Histogram(
 events = Counter("erc_events", "Events published", ["type"], registry=REGISTRY)
 refused_calls = Counter("erc_refused_calls", "Calls refused", ["reason"], registry=REGISTRY)
 lost_events = Counter("erc_lost_events", "Events dropped for slow readers", registry=REGISTRY)
+webhooks = Counter("erc_webhooks", "Webhook deliveries", ["result"], registry=REGISTRY)
 store_backlog = Gauge("erc_store_backlog", "Events waiting to be stored", registry=REGISTRY)
 store_failing = Gauge("erc_store_failing", "1 while the store cannot be written", registry=REGISTRY)
 store_lost_events = Counter("erc_store_lost_events", "Events never stored", registry=REGISTRY)

@@ -2,6 +2,8 @@
 
 import logging
 import os
+import re
+import socket
 import ssl
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -45,10 +47,10 @@ class Server:
 @asynccontextmanager
 async def serving(settings: Settings, tracker: Tracker) -> AsyncIterator[Server]:
     hub = Hub()
-    engine = Engine(hub)
+    engine, link = Engine(hub), None
     # The stack unwinds from the bottom: calls end, subscribers hear of it, then the broker does.
     async with AsyncExitStack() as stack:
-        history = await stack.enter_async_context(outlets(hub, settings))
+        history = await stack.enter_async_context(outlets(hub, settings, lambda: link))
         admission = Admission(tracker, hub, engine, settings)
         app, ingest = _application(admission, hub), IngestRoutes(admission, hub)
         ingest.add_to(app)
@@ -61,7 +63,9 @@ async def serving(settings: Settings, tracker: Tracker) -> AsyncIterator[Server]
         stack.push_async_callback(hub.close, CLOSE_TIMEOUT_S)
         await stack.enter_async_context(engine.running())
         await stack.enter_async_context(ingest.listening())
-        yield Server(hub, engine, await _listen(runner, settings))
+        server = Server(hub, engine, await _listen(runner, settings))
+        link = re.sub(r"//(0\.0\.0\.0|\[::\]):", f"//{socket.gethostname()}:", server.dashboard)
+        yield server
 
 
 def _application(admission: Admission, hub: Hub) -> web.Application:

@@ -33,6 +33,10 @@ class Settings:
     mqtt_password: str | None = field(default=None, repr=False)
     mqtt_ca: Path | None = None
     cluster: str | None = None
+    webhook: tuple[str, ...] = field(default=(), repr=False)
+    webhook_secret: str | None = field(default=None, repr=False)
+    dashboard_url: str | None = None
+    words: bool | None = False  # webhooks quote nothing without it
     twilio_token: str | None = field(default=None, repr=False)
     twilio_url: str | None = None
     genesys_key: str | None = field(default=None, repr=False)
@@ -73,6 +77,8 @@ class Settings:
             raise InputError("the send and watch tokens must differ")
         if self.retention_days is not None and not self.store:
             raise InputError("--retention-days needs --store")
+        if self.dashboard_url and not re.fullmatch(r"https?://[^\s?#|]+", self.dashboard_url):
+            raise InputError("--dashboard-url takes an address such as https://erc.example.com")
         if self.tls_key and not self.tls_cert:
             raise InputError("--tls-key needs --tls-cert")
         if self.cluster is not None and not (self.cluster and self.mqtt):

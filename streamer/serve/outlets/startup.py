@@ -1,7 +1,7 @@
-"""Start the outlets that the settings name: MQTT, the cluster and the history file."""
+"""Start the outlets that the settings name: MQTT, webhooks, the cluster and the history file."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from streamer.serve.outlets.hub import Hub
@@ -12,9 +12,16 @@ from streamer.storage.history import History
 
 @asynccontextmanager
 async def outlets(
-    hub: Hub, settings: Settings, *, lossless: bool = False
+    hub: Hub,
+    settings: Settings,
+    dashboard: Callable[[], str | None] = lambda: None,
+    *,
+    lossless: bool = False,
 ) -> AsyncIterator[History | None]:
-    """Give the history, if there is one. With `lossless`, any event dropped is an error."""
+    """Give the history, if there is one. With `lossless`, any event dropped is an error.
+
+    `dashboard` gives this process's own address for links, once it has one.
+    """
     history, cluster = None, None
     async with AsyncExitStack() as stack:
         stack.callback(asyncio.create_task(hub.keep_expiring()).cancel)
@@ -22,6 +29,10 @@ async def outlets(
             from streamer.serve.outlets.mqtt import publishing
 
             await stack.enter_async_context(publishing(hub, settings, lossless=lossless))
+        if settings.webhook:
+            from streamer.serve.outlets.webhooks import posting
+
+            await stack.enter_async_context(posting(hub, settings, dashboard, lossless=lossless))
         if settings.cluster:
             from streamer.serve.outlets.cluster import Cluster
 
