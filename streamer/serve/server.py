@@ -54,7 +54,7 @@ async def serving(settings: Settings, tracker: Tracker) -> AsyncIterator[Server]
         admission = Admission(tracker, hub, engine, settings)
         app, ingest = _application(admission, hub), IngestRoutes(admission, hub)
         ingest.add_to(app)
-        add_dashboard(app, settings, history)
+        add_dashboard(app, admission, hub, history)
         runner = web.AppRunner(
             app, access_log=None, logger=_quiet, shutdown_timeout=CLOSE_TIMEOUT_S / 2
         )

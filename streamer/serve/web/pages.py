@@ -4,8 +4,9 @@ from functools import partial
 
 from aiohttp import web
 
+from streamer.serve.admission import Admission
 from streamer.serve.auth import check_access
-from streamer.serve.settings import Settings
+from streamer.serve.outlets.hub import Hub
 from streamer.serve.web.history_routes import PRIVATE_HEADERS, HistoryRoutes
 from streamer.storage.history import History
 from streamer.storage.report import DASHBOARD, chart_library
@@ -25,7 +26,11 @@ _FILE_HEADERS = {
 }
 
 
-def add_dashboard(app: web.Application, settings: Settings, history: History | None) -> None:
+def add_dashboard(
+    app: web.Application, admission: Admission, hub: Hub, history: History | None
+) -> None:
+    settings = admission.settings
+
     async def info(request: web.Request) -> web.Response:
         check_access(request, settings, "watch", None)
         about = {"history": bool(history), "tokens": settings.has_tokens}
