@@ -9,11 +9,12 @@ from pathlib import Path
 
 from streamer.audio.endpointer import BLOCK_S
 from streamer.audio.files import AudioFile
+from streamer.audio.recording import unless_stopped
 from streamer.cli import INTERRUPTED
 from streamer.cli.chats import Finish, is_chat, play_chats
 from streamer.cli.display import print_events, printable, report
 from streamer.cli.publishing import publish_all
-from streamer.cli.sources import CallIds, name_calls, unless_stopped
+from streamer.cli.sources import CallIds, name_calls
 from streamer.errors import AudioError, InputError, StreamerError
 from streamer.events import Event, Hindsight
 from streamer.serve.settings import Settings
@@ -68,7 +69,7 @@ def process(
                 try:
                     for events, share in played:
                         shown: list[Event] = [e for e in events if not isinstance(e, Hindsight)]
-                        print_events(shown, as_json)
+                        print_events(shown, as_json, chat=is_chat(path))
                         record(shown)
                         show_progress(path, index + share)
                         kept.extend(shown if page else ())

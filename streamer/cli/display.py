@@ -62,18 +62,19 @@ def alert_line(alert: Alert) -> str:
     return f"alert {alert.state}: {printable(alert.rule)}{about}"
 
 
-def print_events(events: list[Event], as_json: bool) -> None:
+def print_events(events: list[Event], as_json: bool, *, chat: bool = False) -> None:
+    """A `chat` has no clock, so none of its times are shown."""
     if as_json:
         # JSON is UTF-8 whatever the terminal's encoding is.
         sys.stdout.buffer.write("".join(f"{to_json(event)}\n" for event in events).encode())
         sys.stdout.buffer.flush()
         return
     for event in events:
-        for line in _describe(event):
+        for line in _describe(event, chat):
             click.echo(line)
 
 
-def _describe(event: Event) -> list[str]:
+def _describe(event: Event, chat: bool) -> list[str]:
     match event:
         case CallStart():
             return [click.style(printable(event.call), bold=True)]
@@ -95,16 +96,17 @@ def _describe(event: Event) -> list[str]:
         case Notice():
             return [f"  {printable(event.speaker)} is {event.message}"]
         case Alert():
-            return [click.style(f"{clock(event.time):>8}   {alert_line(event)}", bold=True)]
+            time = "" if chat else clock(event.time)
+            return [click.style(f"{time:>8}   {alert_line(event)}", bold=True)]
         case CallEnd():
-            return [f"  {_total(speaker)}" for speaker in event.summary.speakers]
+            return [f"  {speaker_total(speaker, chat)}" for speaker in event.summary.speakers]
     return []
 
 
-def _total(speaker: SpeakerSummary) -> str:
+def speaker_total(speaker: SpeakerSummary, chat: bool = False) -> str:
     shares = sorted((speaker.emotions or {}).items(), key=lambda item: -item[1])
     parts = [f"{share:.0%} {printable(label)}" for label, share in shares if share]
-    talk = f"{speaker.talk_time:.0f} s in {speaker.turns} turn(s)"
+    talk = ("" if chat else f"{speaker.talk_time:.0f} s in ") + f"{speaker.turns} turn(s)"
     return f"{who(speaker.speaker, speaker.role)}: {', '.join([talk, *parts])}"
 
 

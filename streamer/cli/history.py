@@ -37,12 +37,14 @@ def command(store: Path, call: str | None, form: str | None, delete: str | None)
     if call is not None and not found:
         raise HistoryError(f"{store}: there is no call {call!r}")
     if form:
-        events = (event for each in found for event in history.events(each.id))
-        lines = export(events, form) if form in FORMATS else export_corrections(history, call)
+        ids = [each.id for each in found]
+        lines = export(history, ids, form) if form in FORMATS else export_corrections(history, call)
         sys.stdout.buffer.writelines(line.encode() for line in lines)
         return
     history.retention.warn_of_corrections()
     for each in found:
         began = f"{datetime.fromtimestamp(each.started):%Y-%m-%d %H:%M}"
-        length = ("" if each.finished else "unfinished ") + clock(each.summary["duration"])
+        turns = sum(speaker["turns"] for speaker in each.summary["speakers"])
+        length = f"{turns} turn(s)" if each.chat else clock(each.summary["duration"])
+        length = length if each.finished else f"unfinished {length}"
         click.echo(f"{began}  {length:>18}  {each.alerts} alert(s)  {printable(each.call)}")

@@ -9,10 +9,11 @@ from functools import partial
 from pathlib import Path
 
 from streamer.audio.encodings import ENCODINGS
+from streamer.audio.recording import Source, open_recording
 from streamer.audio.vad_events import Lost
 from streamer.cli.display import print_events, printable, report
 from streamer.cli.loop import stop_event
-from streamer.cli.sources import Source, name_calls, open_microphone, open_recording
+from streamer.cli.sources import name_calls, open_microphone
 from streamer.errors import StreamerError
 from streamer.events import CallEnd, Event, from_json
 from streamer.serve.outlets.subscription import Subscription

@@ -11,9 +11,10 @@ from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 from yarl import URL
 
+from streamer.audio.recording import Source, open_recording
 from streamer.cli import loop, options
 from streamer.cli.display import print_events
-from streamer.cli.sources import Source, check_source, name_calls, open_microphone, open_recording
+from streamer.cli.sources import check_source, name_calls, open_microphone
 from streamer.errors import AudioError, InputError, NetworkError
 from streamer.events import from_json
 

@@ -11,25 +11,40 @@ FORMATS = {"jsonl": "application/jsonl", "csv": "text/csv"}
 _FIELDS = ("call", "turn", "speaker", "role", "start", "end", "emotion", "confidence", "sentiment")
 _LABELLED = ("call", "audio", "start", "end", "speaker", "label", "text", "channel", "role")
 _PROSODY = ("pitch_hz", "loudness")
+_REVISED = ("emotion", "confidence", "sentiment")
+_TURN_COLUMNS = (
+    *_FIELDS,
+    *_PROSODY,
+    *("text", "arousal", "language", "correction"),
+    *(f"hindsight_{field}" for field in _REVISED),
+)
+_UTF8_MARK = "\ufeff"  # which tells spreadsheets the encoding
 
 
-def export(events: Iterable[str], form: str) -> Iterator[str]:
+def export(history: History, call_ids: Iterable[int], form: str) -> Iterator[str]:
+    """JSON lines are the events as they were published; CSV adds what was learnt later."""
     if form == "jsonl":
-        yield from (f"{event}\n" for event in events)
+        yield from (f"{event}\n" for call_id in call_ids for event in history.events(call_id))
         return
-    yield "\ufeff" + _row(
-        [*_FIELDS, *_PROSODY, "text", "arousal"]
-    )  # the mark tells spreadsheets that it is UTF-8
-    for turn in map(json.loads, events):
+    yield _UTF8_MARK + _row([*_TURN_COLUMNS])
+    for call_id in call_ids:
+        yield from _turn_rows(history, call_id)
+
+
+def _turn_rows(history: History, call_id: int) -> Iterator[str]:
+    corrections = history.corrections(call_id).get(call_id, {})
+    hindsight = json.loads(history.hindsight(call_id) or "{}")
+    revisions = {each["turn"]: each for each in hindsight.get("turns", ())}
+    for turn in map(json.loads, history.events(call_id)):
         if turn["type"] == "turn":
-            prosody = turn["prosody"] or {}
-            cells = [*(turn[field] for field in _FIELDS), *map(prosody.get, _PROSODY)]
-            yield _row([*cells, turn["text"], turn.get("arousal")])
+            cells = turn | (turn["prosody"] or {}) | {"correction": corrections.get(turn["turn"])}
+            cells |= {f"hindsight_{k}": v for k, v in revisions.get(turn["turn"], {}).items()}
+            yield _row([*map(cells.get, _TURN_COLUMNS)])
 
 
 def export_corrections(history: History, call: str | None = None) -> Iterator[str]:
     """The CSV that `train` takes: every turn of each corrected call, labelled where corrected."""
-    yield "\ufeff" + _row([*_LABELLED])
+    yield _UTF8_MARK + _row([*_LABELLED])
     names = set()
     for call_id, labels in history.corrections().items():
         turns = [e for e in map(json.loads, history.events(call_id)) if e["type"] == "turn"]

@@ -44,6 +44,7 @@ class StoredCall(msgspec.Struct):
     alerts: int
     summary: dict[str, Any]
     finished: bool
+    chat: bool  # it has no clock, so its seconds are only estimates of speaking time
 
 
 class History:
@@ -74,6 +75,7 @@ class History:
         self,
         *,
         name: str | None = None,
+        started: float | None = None,
         containing: str = "",
         before: int | None = None,
         most: int = -1,
@@ -83,15 +85,20 @@ class History:
             rows = db.execute(
                 "SELECT id, call, started, alerts, summary FROM calls "
                 "WHERE started >= ? AND call = coalesce(?, call) AND instr(lower(call), lower(?)) "
+                "AND started = coalesce(?, started) "
                 "AND id < coalesce(?, id + 1) ORDER BY id DESC LIMIT ?",
-                (cutoff(db), name, containing, before, most),
+                (cutoff(db), name, containing, started, before, most),
             ).fetchall()
-            found = []
-            for call_id, call, started, alerts, final in rows:
-                encoded = final or msgspec.json.encode(_summarise(_read_events(db, call_id)))
-                summary = msgspec.json.decode(encoded)
-                found.append(StoredCall(call_id, call, started, alerts, summary, bool(final)))
-            return found
+            return [_stored_call(db, *row) for row in rows]
+
+    def call(self, call_id: int) -> StoredCall | None:
+        with self.database.connect() as db:
+            row = db.execute(
+                "SELECT id, call, started, alerts, summary FROM calls "
+                "WHERE id = ? AND started >= ?",
+                (call_id, cutoff(db)),
+            ).fetchone()
+            return row and _stored_call(db, *row)
 
     def events(self, call_id: int) -> list[str]:
         """The call as it was live. An unfinished one has a `summary` in place of its `call_end`."""
@@ -141,6 +148,17 @@ class History:
     def delete(self, call: str) -> int:
         """Delete every call with this name; give how many. Raises if a copy may remain."""
         return delete_call(self.database, call)
+
+
+def _stored_call(
+    db: sqlite3.Connection, call_id: int, call: str, started: float, alerts: int, final: str | None
+) -> StoredCall:
+    summary = final or msgspec.json.encode(_summarise(_read_events(db, call_id)))
+    first = msgspec.json.decode(next(_read_events(db, call_id), "{}"))
+    chat = first.get("type") == "call_start" and first["rate"] is None
+    return StoredCall(
+        call_id, call, started, alerts, msgspec.json.decode(summary), bool(final), chat
+    )
 
 
 def _open_row(db: sqlite3.Connection, call: str, started: float) -> int | None:

@@ -8,7 +8,16 @@ from pathlib import Path
 from streamer.events import Event, to_json
 
 DASHBOARD = Path(__file__).parents[1] / "serve" / "web" / "dashboard"
-_MODULES = ("words.js", "dom.js", "call-model.js", "timeline.js", "call-view.js", "report.js")
+_MODULES = (
+    "words.js",
+    "dom.js",
+    "call-model.js",
+    "timeline.js",
+    "turn-list.js",
+    "alert-item.js",
+    "call-view.js",
+    "report.js",
+)
 _PAGE = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">

@@ -1,5 +1,6 @@
 import pytest
 from brokers import Broker
+from browsers import other_origin, page  # noqa: F401
 
 
 @pytest.fixture

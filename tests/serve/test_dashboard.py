@@ -1,88 +1,31 @@
 """The dashboard, the widget, the report and the example page, in real headless Chromium."""
 
 import asyncio
-import functools
-import http.server
 import json
 import re
 import shutil
-import threading
 from urllib.parse import quote, urlsplit
 
 import pytest
-import soundfile
-from playwright.async_api import async_playwright, expect
+from browsers import MARKUP, SEND, WATCH, scripted
+from playwright.async_api import expect
 from stores import records, scripted_call
 from support import (
     EXAMPLE,
     PHONE,
-    RATE,
-    ROOT,
     dial,
     free_port,
-    make_turn,
     of_type,
     play,
-    program,
     read_all,
     run,
     send_call,
 )
 
-from streamer.events import Alert
 from streamer.serve.auth import sign_token
 from streamer.serve.server import serving
 from streamer.serve.settings import Settings
 from streamer.storage.history import History
-
-MARKUP = "<img src=x onerror=document.title=1></script><b>&amp;"
-SEND, WATCH = "s" * 40, "w" * 40
-expect.set_options(timeout=20_000)
-
-
-@pytest.fixture
-async def page(speech, tmp_path):
-    soundfile.write(tmp_path / "room.wav", speech, RATE)
-    flags = [
-        "--use-fake-ui-for-media-stream",
-        "--use-fake-device-for-media-stream",
-        f"--use-file-for-fake-audio-capture={tmp_path / 'room.wav'}",
-    ]
-    async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=program("chromium"), args=flags)
-        page, faults, hosts = await browser.new_page(), [], set()
-        page.on("pageerror", lambda error: faults.append(error.message))
-        page.on(
-            "console", lambda note: "Content Security" in note.text and faults.append(note.text)
-        )
-        page.on("request", lambda request: hosts.add(urlsplit(request.url).hostname))
-        yield page
-        await browser.close()
-    assert faults == []
-    assert hosts <= {"127.0.0.1", None}
-
-
-@pytest.fixture
-def other_origin(tmp_path):
-    folder = shutil.copytree(ROOT / "examples", tmp_path / "site")
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as site:
-        threading.Thread(target=site.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{site.server_port}"
-        site.shutdown()
-
-
-def scripted(server, tracker, name, label, alert=False):
-    """A live call whose customer has spoken once."""
-    call = tracker.open_call(8000, 2, call=name, roles="customer,agent")
-    server.hub.publish(
-        [*call.start(), make_turn(1, "A", 0, 5, label, call=name, seq=2, role="customer")]
-    )
-    if alert:
-        who = {"speaker": "A", "role": "customer", "turns": [1], "time": 5}
-        server.hub.publish(
-            [Alert(call=name, seq=3, rule=MARKUP, kind="emotion", state="raised", **who)]
-        )
 
 
 async def test_the_wall_puts_the_most_urgent_first_and_keeps_names_as_text(page, serve, tracker):
@@ -157,11 +100,11 @@ async def test_with_tokens_a_recording_is_sent_stored_reopened_and_exported(page
           document.dispatchEvent(new DragEvent("drop", { dataTransfer }));
         }"""
     )
-    await expect(page.get_by_role("alert")).to_contain_text("notes.txt is not audio")
-    await page.locator("#files").set_input_files(EXAMPLE)
-    await page.get_by_role("button", name="Customer left").click()
     await page.get_by_label("send token").fill(SEND)
     await page.keyboard.press("Enter")
+    await expect(page.get_by_role("alert")).to_contain_text("notes.txt: not audio")
+    await page.locator("#files").set_input_files(EXAMPLE)
+    await page.get_by_role("button", name="Customer left").click()
     await expect(page.locator("main .state")).to_have_text("Ended")
     turns = await page.locator(".turns button").all_text_contents()
     assert {"not scored" in turn for turn in turns if "Agent" in turn} == {True}

@@ -4,11 +4,14 @@ import asyncio
 import json
 from unittest import mock
 
+from browsers import WATCH, Script
 from hypothesis import given
 from hypothesis import strategies as st
 from stores import scripted_call, until
+from support import refusal
 
 from streamer.events import CallEnd, CallStart, SpeechStart, Summary, Turn
+from streamer.serve.auth import sign_token
 from streamer.serve.outlets import call_log, hub
 from streamer.serve.outlets import subscription as queues
 from streamer.serve.outlets.call_log import Origin
@@ -102,3 +105,21 @@ async def test_an_idle_server_forgets_its_ended_calls(monkeypatch):
         assert centre.find("c")
         monkeypatch.setattr(hub, "ENDED_CALL_S", 0)
         await until(lambda: centre.find("c") is None)
+
+
+def test_a_deleted_call_leaves_the_feed_the_recap_and_the_queues():
+    centre = Hub()
+    with centre.subscribe(types=frozenset({"alert_status"})) as subscription:
+        Script(centre, "c").say("angry", "a secret").alert()
+        assert "a secret" in centre.alerts.messages(None)[0].text
+        centre.forget(lambda call, _: call == "c")
+        assert drain(subscription) == centre.alerts.messages(None) == []
+    assert [m.type for m in centre.recap("c", 9, queues.DEFAULT_TYPES)] == ["call_start"]
+
+
+async def test_the_feed_is_not_for_the_holder_of_one_call_s_token(serve):
+    server = await serve(watch_token=WATCH)
+    path = f"/v1/events?call=c&token={sign_token(WATCH, 'c', 60)}"
+    assert (await refusal(server, f"{path}&feed=1"))[0] == 403
+    for bad in ("since=0&recent=1", "started=nan", "heartbeat=maybe"):
+        assert (await refusal(server, f"{path}&{bad}"))[0] == 400

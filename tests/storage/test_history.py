@@ -2,6 +2,7 @@ import asyncio
 import csv
 import io
 import json
+import re
 import shutil
 import sqlite3
 from contextlib import closing
@@ -22,6 +23,8 @@ from support import (
     started,
 )
 
+from streamer.events import Hindsight, Revision, to_json
+from streamer.storage.export import export
 from streamer.storage.history import History
 
 
@@ -163,3 +166,22 @@ def test_a_file_of_schema_1_opens_whole(store):
     sql(store, "DELETE FROM events WHERE json_extract(event, '$.type') = 'call_end'")
     sql(store, "UPDATE calls SET summary = NULL")
     assert [(c.finished, c.summary["duration"]) for c in History(store).calls()] == [(False, 8.704)]
+
+
+def test_csv_has_corrections_and_hindsight_and_json_lines_stay_as_published(store):
+    start, turn, end = scripted_call("c", 1)
+    revised = Hindsight(call="c", turns=[Revision(1, "angry", 0.7, False, -0.8, {})])
+    History(store, create=True).add(records([start, turn, revised, end]))
+    History(store).correct(1, 1, "fed up")
+    (row,) = csv.DictReader(io.StringIO("".join(export(History(store), [1], "csv"))))
+    columns = "emotion", "correction", "hindsight_emotion", "hindsight_sentiment"
+    assert [row[column] for column in columns] == ["sad", "fed up", "angry", "-0.8"]
+    assert [*export(History(store), [1], "jsonl")] == [
+        f"{to_json(e)}\n" for e in (start, turn, end)
+    ]
+
+
+def test_a_chat_is_printed_and_listed_with_no_clock(store):
+    printed = run(ROOT / "examples" / "chat.jsonl", "--store", store).stdout
+    assert "turn(s)" in printed and not re.search(r"\d:\d\d| s in ", printed)
+    assert "6 turn(s)" in run("history", store).stdout

@@ -11,12 +11,14 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import TypeVar
 
-from streamer.events import CallEnd, CallStart, Event, Gap
+from streamer.events import Alert, CallEnd, CallStart, Event, Gap
 from streamer.serve import metrics
+from streamer.serve.outlets.alert_feed import AlertFeed
 from streamer.serve.outlets.call_log import CallLog, Message, Origin, start_time
 from streamer.serve.outlets.subscription import DEFAULT_TYPES, CallFilter, Subscription, missed
 
 ENDED_CALLS, ENDED_CALL_S = 250, 300.0  # how many finished calls are kept, and for how long
+_RECAP_ENDED_S = 60.0  # how long a finished call is in the recap of all calls
 _EXPIRE_EVERY_S = 1.0
 _ON_DEMAND = frozenset({"summary", "hindsight"})  # what another node's subscriber can ask for
 _RUN_STEP_NS = 1_000_000  # between two runs of one id, so that they differ in seconds too
@@ -32,6 +34,7 @@ class Hub:
         self.retention_s = math.inf  # no event of a call that began longer ago is replayed
         self.remote_interests: frozenset[Interest] = frozenset()  # of other nodes' subscribers
         self.on_interests_changed: Callable[[], None] = lambda: None
+        self.alerts = AlertFeed(self._offer)
         self._subscriptions: dict[str | None, set[Subscription]] = defaultdict(set)
         self._live: dict[str, CallLog] = {}
         self._ended: dict[str, tuple[float, CallLog]] = {}
@@ -46,6 +49,8 @@ class Hub:
                 self._send_gap(Message.of(gap))
             if not origin:
                 metrics.events.labels(message.type).inc()
+            if isinstance(event, Alert):
+                self.alerts.add(event, log)
             log.add(event, message)
             if isinstance(event, CallEnd):
                 self._retire(event.call)
@@ -60,10 +65,26 @@ class Hub:
         """One node's calls, live or lately ended."""
         return [log for log in self._all_logs() if log.node == node]
 
+    def recap(self, call: str | None, turns: int, types: frozenset[str]) -> list[Message]:
+        """What one who had been watching would know of a call, or of the live and latest ones."""
+        if call is None:
+            earliest = time.monotonic() - _RECAP_ENDED_S
+            logs = [
+                *self._live.values(),
+                *(log for at, log in self._ended.values() if at > earliest),
+            ]
+        else:
+            logs = [log] if (log := self.find(call)) else []
+        messages = []
+        for log in logs:
+            messages += [m for m in log.recap(turns, "summary" in types) if m.type in types]
+            messages += [_lost(log)] if log.lost else []
+        return messages
+
     def lose(self, call: str) -> None:
         """The node that held this live call is gone."""
         log = self._live[call]
-        log.lost = True
+        log.lost, log.lost_at = True, time.time()
         self._retire(call)
         self._send_gap(_lost(log))
 
@@ -104,13 +125,23 @@ class Hub:
 
     @contextmanager
     def attach(
-        self, subscription: Attached, call: str | None = None, since: int | None = None
+        self,
+        subscription: Attached,
+        call: str | None = None,
+        since: int | None = None,
+        started: float | None = None,
+        *,
+        present: bool = True,
     ) -> Iterator[Attached]:
-        """As `subscribe`, with a subscription of the caller's making."""
+        """As `subscribe`, with a subscription of the caller's making.
+
+        `started` is when the call that `since` counts in began. Without `present`, a subscription
+        with no `since` begins with the next event.
+        """
         self.expire()
         if call is not None and since is not None:
-            self._replay(subscription, call, since)
-        else:
+            self._replay(subscription, call, since, started)
+        elif present:
             for name, log in self._live.items():
                 if call in (None, name) and not (subscription.own_only and log.node):
                     subscription.catch_up(log.present("summary" in subscription.types))
@@ -137,6 +168,7 @@ class Hub:
     def expire(self) -> None:
         """Forget the calls that ended long ago, and those past the retention period."""
         self._forget_ended_calls()
+        self.alerts.expire()
         if self.retention_s < math.inf:
             cutoff = time.time() - self.retention_s
             self._erase(lambda _, run: start_time(run) < cutoff)
@@ -162,6 +194,10 @@ class Hub:
     def _watching(self, call: str) -> Iterator[Subscription]:
         yield from self._subscriptions.get(None, ())
         yield from self._subscriptions.get(call, ())
+
+    def _offer(self, message: Message) -> None:
+        for subscription in self._watching(message.call):
+            subscription.offer(message)
 
     def _note_change(self, subscription: Subscription) -> None:
         if subscription.types & _ON_DEMAND:
@@ -190,6 +226,7 @@ class Hub:
 
     def _erase(self, matches: CallFilter) -> list[CallLog]:
         """Give the logs that had to stay, emptied, because their calls are live."""
+        self.alerts.forget(matches)
         found = [log for log in self._all_logs() if matches(log.call, log.run)]
         for log in found:
             log.erase()
@@ -204,9 +241,14 @@ class Hub:
             if not (recent and log.lost):  # its sender may be about to come back
                 del self._ended[call]
 
-    def _replay(self, subscription: Subscription, call: str, since: int) -> None:
+    def _replay(
+        self, subscription: Subscription, call: str, since: int, started: float | None
+    ) -> None:
         log = self.find(call) or CallLog(call, Origin(None, 0))
-        if since > log.seq or 0 < since < log.earlier_seq:
+        if started is not None and started != start_time(log.run):
+            subscription.put(Message.of(missed(call, None)))
+            since = 0
+        elif since > log.seq or (started is None and 0 < since < log.earlier_seq):
             # The number may be from a call that is forgotten, or that had this id before.
             subscription.put(Message.of(missed(call, None)))
             since = 0 if since > log.seq else since
@@ -218,4 +260,4 @@ class Hub:
 
 
 def _lost(log: CallLog) -> Message:
-    return Message.of(Gap(call=log.call, seq=None, lost="call"), log.run)
+    return Message.of(Gap(call=log.call, seq=None, lost="call"), log.run)._replace(at=log.lost_at)

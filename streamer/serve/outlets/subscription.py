@@ -7,8 +7,10 @@ from collections.abc import Callable, Iterable
 from streamer.events import TYPES, Gap
 from streamer.serve import metrics
 from streamer.serve.outlets.call_log import Message
+from streamer.storage.alerts import ALERT_STATUS
 
 PROVISIONAL = {"partial", "summary", "hindsight"}  # no `seq`, and only for those who ask
+_UNCOUNTED = {*PROVISIONAL, ALERT_STATUS, "heartbeat"}  # a gap counts only numbered events
 DEFAULT_TYPES = frozenset(TYPES) - PROVISIONAL
 QUEUE_SIZE = 10_000  # events a subscriber may be behind; past it, the oldest give way to a gap
 _PARTIAL_BACKLOG = 16  # a reader further behind would only get partials that are stale
@@ -83,7 +85,7 @@ class Subscription:
 
     def _overflow(self, oldest: Message) -> None:
         """Deal with the message that a full queue has no room for."""
-        if oldest.type not in PROVISIONAL:
+        if oldest.type not in _UNCOUNTED:
             self.miss(oldest.call, 1)
             metrics.lost_events.inc()
 
@@ -91,7 +93,7 @@ class Subscription:
         """A gap takes the place of each turn. The rest stays, as a reader waits for `call_end`."""
         kept = []
         for message in messages:
-            if message.type not in ("turn", *PROVISIONAL) or not matches(message.call, message.run):
+            if message.type not in ("turn", *_UNCOUNTED) or not matches(message.call, message.run):
                 kept.append(message)
             elif message.type == "turn":
                 kept.append(Message.of(missed(message.call, 1)))

@@ -11,13 +11,13 @@ from streamer.errors import HistoryError, InputError
 from streamer.serve.auth import check_access
 from streamer.serve.settings import Settings
 from streamer.serve.sockets import read_number, read_query
+from streamer.serve.web.requests import PRIVATE_HEADERS, read_time
 from streamer.storage.export import FORMATS, export, export_corrections
 from streamer.storage.history import History
 from streamer.tables import label_name
 
 MAX_LABEL = 60
 PAGE_SIZE = 100  # stored calls in one answer
-PRIVATE_HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 _CALL = r"/v1/history/{id:\d{1,18}}"
 
 
@@ -29,6 +29,7 @@ class HistoryRoutes:
         for route, path, handler in (
             (web.get, "/v1/history", self._list_calls),
             (web.get, _CALL, self._export_call),
+            (web.get, _CALL + "/about", self._about),
             (web.get, _CALL + "/hindsight", self._hindsight),
             (web.get, _CALL + "/corrections", self._corrections),
             (web.put, _CALL + r"/corrections/{turn:\d{1,18}}", self._correct),
@@ -47,9 +48,11 @@ class HistoryRoutes:
         return response
 
     async def _list_calls(self, request: web.Request) -> web.Response:
-        query = read_query(request, ("containing", "before"))
+        query = read_query(request, ("call", "started", "containing", "before"))
         calls = await asyncio.to_thread(
             self._history.calls,
+            name=query.get("call"),
+            started=read_time(query, "started"),
             containing=query.get("containing", ""),
             before=read_number(query, "before"),
             most=PAGE_SIZE,
@@ -60,10 +63,15 @@ class HistoryRoutes:
         form = read_query(request, ("format",)).get("format", "jsonl")
         if form not in FORMATS:
             raise InputError(f"format must be one of {', '.join(FORMATS)}")
-        if not (events := await asyncio.to_thread(self._history.events, _call_id(request))):
+        if not await asyncio.to_thread(self._history.call, call_id := _call_id(request)):
             raise web.HTTPNotFound(text="there is no such stored call")
-        text = await asyncio.to_thread("".join, export(events, form))
+        text = await asyncio.to_thread("".join, export(self._history, [call_id], form))
         return web.Response(text=text, content_type=FORMATS[form])
+
+    async def _about(self, request: web.Request) -> web.Response:
+        if not (call := await asyncio.to_thread(self._history.call, _call_id(request))):
+            raise web.HTTPNotFound(text="there is no such stored call")
+        return web.Response(body=msgspec.json.encode(call), content_type="application/json")
 
     async def _hindsight(self, request: web.Request) -> web.Response:
         event = await asyncio.to_thread(self._history.hindsight, _call_id(request))

@@ -7,7 +7,9 @@ from aiohttp import web
 from streamer.serve.admission import Admission
 from streamer.serve.auth import check_access
 from streamer.serve.outlets.hub import Hub
-from streamer.serve.web.history_routes import PRIVATE_HEADERS, HistoryRoutes
+from streamer.serve.web.history_routes import HistoryRoutes
+from streamer.serve.web.recording_route import RecordingRoute
+from streamer.serve.web.requests import PRIVATE_HEADERS
 from streamer.storage.history import History
 from streamer.storage.report import DASHBOARD, chart_library
 
@@ -44,6 +46,7 @@ def add_dashboard(
     for path, (body, kind) in files.items():
         app.router.add_get(path, partial(_send_file, body, kind))
     app.router.add_get("/v1/info", info)
+    app.router.add_get("/v1/recording", RecordingRoute(admission).handle)
     if history:
         HistoryRoutes(history, settings).add_to(app)
 

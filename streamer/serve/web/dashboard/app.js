@@ -1,148 +1,129 @@
-// The dashboard: its connection, its pages, and the ways to start a call from it.
-import { askForToken, get, savedToken } from "./api.js";
-import { CallModel } from "./call-model.js";
-import { CallView } from "./call-view.js";
-import { decodeRecording, sendMicrophone, sendRecording } from "./capture.js";
+// The dashboard: signing in, its connection, and which page is shown.
+import { restoreScroll, route, saveScroll } from "./address.js";
+import { getJson, isAboutToken, saveToken, savedToken } from "./api.js";
+import { callPage, storedCallPage } from "./call-page.js";
 import { subscribe } from "./client.js";
-import { fill, h } from "./dom.js";
-import { historyView, pastCallView } from "./history-view.js";
-import { Wall, callLink } from "./wall.js";
-
-const WALL_TYPES = ["call_start", "turn", "alert", "call_end", "hindsight"]; // asking makes the server work it out
-const CALL_TYPES = [...WALL_TYPES, "partial", "summary", "gap", "notice", "error"];
-const KEPT_TURNS = 5000;
+import { fill, h, hint } from "./dom.js";
+import { historyPage } from "./history-page.js";
+import { askForToken, clearNotices, complain, showConnection } from "./notices.js";
+import { abandonUploads, sendFiles, stopMicrophone, toggleMicrophone } from "./sending.js";
+import { WALL_EVENTS, Wall } from "./wall.js";
 
 const byId = (id) => document.getElementById(id);
-const wall = new Wall();
-let needsTokens = false;
-let leavePage = () => {};
-let microphone = null;
+const main = document.querySelector("main");
 
-function complain(error) {
-  const dismiss = h("button", { class: "link", onclick: () => fill(byId("problem")) }, "Dismiss");
-  fill(byId("problem"), h("p", { class: "banner" }, `${error.message} `, dismiss));
+let session = null; // while signed in: { wall, subscription, info }
+let shown = null; // { page, tab, address }; the address is set once its scroll position is restored
+
+function leavePage() {
+  if (shown?.address != null) saveScroll(shown.address);
+  shown?.page.close?.();
+  shown = null;
 }
 
-/** A websocket does not say why it was refused, so ask over HTTP before each connection. */
-async function checkedToken() {
-  try {
-    const info = await (await get("v1/info")).json();
-    needsTokens = info.tokens;
-    byId("history").hidden = !info.history;
-    return savedToken("watch");
-  } catch (error) {
-    if (error.status === 401 || (error.status === 403 && savedToken("watch"))) await askForToken("watch");
-    else if (error.status) complain(error);
-    throw error;
-  }
-}
-
-function showConnection(status) {
-  const up = status === "connected";
-  if (up) wall.connected();
-  byId("connection").className = `state ${up ? "live" : "alerted"}`;
-  byId("connection").textContent = up ? "Connected" : "Disconnected";
-  byId("offline").hidden = up;
-}
-
-function liveCallView(id) {
-  const view = new CallView(new CallModel(id, KEPT_TURNS));
-  const onEvent = (event) => {
-    view.call.apply(event);
-    view.update();
-  };
-  const subscription = subscribe({ call: id, since: 0, types: CALL_TYPES, token: () => savedToken("watch"), onEvent });
-  const close = () => {
-    subscription.close();
-    view.close();
-  };
-  return { element: view.element, draw: () => view.draw(), close };
+/** A page has an `element`, and may have `open`, which resolves when it is drawn, and `close`. */
+function pageOf(address) {
+  const { wall, info } = session;
+  if (address.get("call")) return [callPage(address, info)];
+  if (address.has("past")) return [storedCallPage(address)];
+  if (address.has("history")) return [historyPage(address), "history"];
+  return [wall, "live"];
 }
 
 async function showPage() {
-  const address = location.hash;
-  const route = new URLSearchParams(address.slice(1));
-  let page = wall;
-  if (route.get("call")) page = liveCallView(route.get("call"));
-  else if (route.has("history")) page = { element: historyView(complain) };
-  else if (route.has("past")) page = await pastCallView(route.get("past"), complain);
-  if (address !== location.hash) return;
+  if (!session?.info) return;
   leavePage();
-  leavePage = () => page.close?.();
-  fill(document.querySelector("main"), page.element);
-  page.draw?.();
-  byId("live").ariaCurrent = page === wall ? "page" : null;
-  byId("history").ariaCurrent = route.has("history") ? "page" : null;
-  page.element.querySelector("h1").focus({ preventScroll: true });
-  scrollTo(0, 0);
+  const [page, tab] = pageOf(route());
+  const current = (shown = { page, tab });
+  fill(main, page.element);
+  for (const each of document.querySelectorAll("nav a")) each.ariaCurrent = each.id === tab ? "page" : null;
+  await page.open?.();
+  if (shown !== current) return;
+  if (!main.contains(document.activeElement)) main.querySelector("h1")?.focus({ preventScroll: true });
+  restoreScroll(location.hash);
+  noteAddress();
 }
 
-async function startCall(send) {
-  if (needsTokens && !savedToken("send")) await askForToken("send");
-  const sending = await send().catch((error) => {
-    if (error.refused) sessionStorage.removeItem("erc-send-token"); // it may be the token
-    throw error;
+/** Each tab leads back to the filters that it last had. */
+function noteAddress() {
+  if (!shown) return;
+  shown.address = location.hash;
+  if (shown.tab) byId(shown.tab).href = location.hash || "#";
+}
+
+async function loadInfo(current) {
+  const info = await getJson("v1/info");
+  if (session !== current) return;
+  const first = !current.info;
+  current.info = Object.assign(current.info ?? {}, info);
+  for (const each of document.querySelectorAll("[data-needs]")) each.hidden = !info[each.dataset.needs];
+  if (first) showPage();
+}
+
+function connect() {
+  const wall = new Wall();
+  const current = (session = { wall });
+  current.subscription = subscribe({
+    ...WALL_EVENTS,
+    token: () => savedToken("watch"),
+    onEvent: (event) => wall.apply(event),
+    onStatus(status) {
+      if (status === "connected") return wall.reconnected();
+      showConnection("wall", false);
+      abandonUploads();
+    },
+    onHeartbeat(now, first) {
+      wall.tick(now, first);
+      if (!first) return;
+      showConnection("wall", true);
+      loadInfo(current).catch((error) => complain("The dashboard did not load", error));
+    },
+    onRefused(refusal) {
+      if (!isAboutToken(refusal)) return complain("The server refused the connection", new Error(refusal.reason));
+      const problem = savedToken("watch") && refusal.reason;
+      signOut();
+      signIn(problem);
+    },
   });
-  fill(byId("problem"));
-  location.hash = callLink(sending.call);
-  return sending;
 }
 
-async function toggleMicrophone() {
-  const button = byId("microphone");
-  if (microphone) return microphone.stop?.();
-  microphone = {};
-  try {
-    microphone = await startCall(sendMicrophone);
-    button.textContent = "Stop my microphone";
-    button.classList.add("recording");
-    await microphone.done;
-  } finally {
-    microphone = null;
-    button.textContent = "Use my microphone";
-    button.classList.remove("recording");
-  }
+/** Nothing of any call stays on the page, or in the tab's storage. */
+function signOut() {
+  leavePage();
+  session?.subscription.close();
+  session = null;
+  stopMicrophone();
+  abandonUploads();
+  sessionStorage.clear();
+  clearNotices();
+  document.title = "erc-stream";
+  for (const each of document.querySelectorAll("[data-needs]")) each.hidden = true;
+  fill(main, h("div", { class: "empty" }, h("h1", {}, "Signed out"), hint("This server needs its watch token."),
+    h("button", { class: "primary", onclick: () => signIn() }, "Sign in")));
 }
 
-/** Asked every time, so that an agent is never scored by oversight. Empty means cancelled. */
-function askForRoles(channels) {
-  const dialog = byId(channels === 1 ? "roles-mono" : "roles");
-  dialog.returnValue = "";
-  dialog.showModal();
-  return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue)));
+async function signIn(problem) {
+  const token = await askForToken("watch", problem);
+  if (token === null) return;
+  saveToken("watch", token);
+  fill(main);
+  connect();
 }
 
-async function sendFiles(files) {
-  for (const file of files) {
-    try {
-      const audio = await decodeRecording(file);
-      if (audio.numberOfChannels > 2) throw new Error(`${file.name} has over two channels; use “erc-stream send”.`);
-      const roles = await askForRoles(audio.numberOfChannels);
-      if (roles) await (await startCall(() => sendRecording(file.name, audio, roles))).done;
-    } catch (error) {
-      complain(error);
-    }
-  }
-}
-
-byId("microphone").onclick = () => toggleMicrophone().catch(complain);
+byId("sign-out").onclick = signOut;
+byId("microphone").onclick = toggleMicrophone;
 byId("recording").onclick = () => byId("files").click();
-byId("files").onchange = ({ target }) => sendFiles([...target.files]).finally(() => (target.value = ""));
+byId("files").onchange = ({ target }) => {
+  sendFiles([...target.files]);
+  target.value = "";
+};
 document.ondragover = (event) => event.preventDefault();
 document.ondrop = (event) => {
   event.preventDefault();
   sendFiles([...event.dataTransfer.files]);
 };
-onhashchange = () => showPage().catch(complain);
-
-let shown = false;
-subscribe({
-  types: WALL_TYPES,
-  token: checkedToken,
-  onEvent: (event) => wall.apply(event),
-  onStatus(status) {
-    showConnection(status);
-    if (status === "connected" && !shown) onhashchange();
-    shown ||= status === "connected";
-  },
-});
+history.scrollRestoration = "manual";
+addEventListener("hashchange", showPage);
+addEventListener("amend", noteAddress);
+addEventListener("pagehide", () => shown?.address != null && saveScroll(shown.address));
+connect();

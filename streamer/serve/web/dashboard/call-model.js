@@ -1,7 +1,12 @@
-import { clock } from "./words.js";
+import { clock, counted } from "./words.js";
 
 /** What a page knows of one call. It keeps only the latest `keep` turns and alerts. */
 export class CallModel {
+  #known = 0; // while a new connection catches up: the last `seq` that the one before it brought
+  #named = false; // the present connection has told of this call
+  #lead = -Infinity; // the call's clock, less the server's
+  #heardAt = 0; // the server's time at the last heartbeat
+
   constructor(id, keep) {
     this.id = id;
     this.keep = keep;
@@ -9,14 +14,18 @@ export class CallModel {
   }
 
   reset() {
+    this.started = null; // Unix time, if the events came from a server
+    this.overAt = null; // when it ended or was lost
+    this.seq = this.#known = 0;
+    this.#lead = -Infinity;
     this.parties = [];
     this.labels = [];
     this.metadata = {};
     this.chat = false;
     this.turns = [];
     this.asHeard = null; // the live turns, while `turns` are those in hindsight
-    this.alerts = [];
-    this.raised = new Map();
+    this.alerts = []; // those raised; each gets the time at which it `cleared`
+    this.raised = new Map(); // those that stand
     this.latest = new Map(); // each speaker's last turn
     this.partials = new Map();
     this.notes = new Set();
@@ -26,13 +35,36 @@ export class CallModel {
     this.state = "waiting"; // then live, and ended or lost
   }
 
+  /** A new connection begins with a recap, which repeats events. */
+  reconnected() {
+    [this.#known, this.#named] = [this.seq, false];
+    this.partials.clear();
+  }
+
+  /** The server's heartbeat. If its recap has left this call out, it no longer has it. */
+  tick(now, caughtUp) {
+    if (caughtUp) this.#known = 0;
+    if (caughtUp && !this.#named && this.state === "live") [this.state, this.overAt] = ["lost", this.#heardAt];
+    if (this.state === "live" && !this.chat) this.time = Math.max(this.time, now + this.#lead);
+    this.#heardAt = now;
+  }
+
   apply(event) {
+    if (event.started && this.started && event.started !== this.started) this.reset(); // another call with this id
+    this.#named = true;
+    // In a long call, the `call_start` may be older than what the server still has.
+    if (event.seq && (this.state === "waiting" || this.state === "lost")) this.state = "live";
+    if (event.seq && event.seq <= this.#known && event.type !== "call_end") return;
+    this.#take(event);
+    this.started = event.started ?? this.started;
+    this.seq = event.seq ?? this.seq;
+  }
+
+  #take(event) {
     if (event.type === "turn" && event.channel === null) {
       event = { ...event, start: event.turn - 0.9, end: event.turn }; // on an axis of turns
       this.chat = true;
     }
-    // In a long call, the `call_start` may be older than what the server still has.
-    if (event.seq && (this.state === "waiting" || this.state === "lost")) this.state = "live";
     switch (event.type) {
       case "call_start":
         this.reset();
@@ -53,17 +85,12 @@ export class CallModel {
         }
         break;
       case "alert":
-        this.#remember(this.alerts, event);
-        this.raised[event.state === "raised" ? "set" : "delete"](`${event.speaker} ${event.rule}`, event);
+        this.#takeAlert(event);
         break;
       case "gap":
         if (event.lost === "call") {
-          this.state = "lost";
-          this.notes.add("The server that held this call was lost. It goes on if its sender reconnects.");
-          break;
-        }
-        this.notes.add(`Some ${event.lost === "audio" ? "audio was" : "events were"} lost.`);
-        if (event.lost === "events" && event.events === null && this.state === "live") this.state = "lost";
+          [this.state, this.overAt] = ["lost", event.at];
+        } else this.notes.add(`Some ${event.lost === "audio" ? "audio was" : "events were"} lost.`);
         break;
       case "hindsight":
         this.revisions = new Map(event.turns.slice(-this.keep).map((each) => [each.turn, each]));
@@ -75,11 +102,29 @@ export class CallModel {
         this.notes.add(`The call ended early: ${event.message}.`);
         break;
       case "call_end":
-        this.state = "ended";
+        [this.state, this.overAt] = ["ended", event.at];
         this.partials.clear();
     }
     this.summary = event.summary ?? this.summary;
-    this.time = Math.max(this.time, event.end ?? (this.chat ? 0 : (event.time ?? event.summary?.duration ?? 0)));
+    const reached = event.end ?? (this.chat ? 0 : (event.time ?? event.summary?.duration ?? 0));
+    this.time = event.type === "call_end" && !this.chat ? reached : Math.max(this.time, reached);
+    if (event.at) this.#lead = Math.max(this.#lead, reached - event.at);
+  }
+
+  #takeAlert(event) {
+    const key = `${event.speaker} ${event.rule}`;
+    if (event.state === "raised") {
+      this.raised.set(key, { ...event, cleared: null });
+      this.#remember(this.alerts, this.raised.get(key));
+    } else if (this.raised.has(key)) {
+      this.raised.get(key).cleared = event.time;
+      this.raised.delete(key);
+    }
+  }
+
+  /** Whether the alert that this `seq` raised holds now. */
+  stands(seq) {
+    return this.state === "live" && [...this.raised.values()].some((alert) => alert.seq === seq);
   }
 
   /** Swap the turns' scores for those in hindsight, or back. */
@@ -89,7 +134,7 @@ export class CallModel {
   }
 
   get length() {
-    return this.chat ? `${this.time} turns` : clock(this.time);
+    return this.chat ? counted(this.time, "turn") : clock(this.time);
   }
 
   /** Alerts about emotion or phrases come first, then other alerts, then the worst recent sentiment. */

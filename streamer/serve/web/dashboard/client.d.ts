@@ -17,6 +17,7 @@ export interface Scores {
   sentiment: number | null;
   arousal: number | null;
   text: string | null;
+  language: string | null;
   probabilities: Record<string, number> | null;
   prosody: { pitch_hz: number | null; loudness: number } | null;
   attended: { turn: number; weight: number }[] | null;
@@ -38,7 +39,8 @@ export interface Summary {
   }[];
 }
 
-export type CallEvent = { v: 1; call: string } & (
+/** `started` and `at` are Unix times: when the call began, and when the event was published. */
+export type CallEvent = { v: 1; call: string; started?: number; at?: number } & (
   | {
       type: "call_start";
       seq: number;
@@ -71,6 +73,11 @@ export type CallEvent = { v: 1; call: string } & (
   | { type: "call_end"; seq: number; summary: Summary }
 );
 
+export interface Refusal {
+  status: number;
+  reason: string;
+}
+
 export interface SubscribeOptions {
   /** The server's address. The default is the one that this file came from. */
   server?: string | URL;
@@ -78,12 +85,19 @@ export interface SubscribeOptions {
   call?: string;
   /** With `call`: begin after this `seq`; 0 gives the whole call. */
   since?: number;
+  /** In place of `since`: begin each connection with this many of each call's latest turns, and its alerts. */
+  recent?: number;
   types?: CallEvent["type"][];
   /** A function is asked before each connection, so it can renew a short-lived token. */
   token?: string | (() => string | Promise<string>);
   onEvent(event: CallEvent): void;
   onStatus?(status: "connected" | "disconnected"): void;
+  /** Every second, with the server's Unix time. A connection's `first` comes once it has caught up. */
+  onHeartbeat?(now: number, first: boolean): void;
+  /** The server said why it refused a connection: 401 or 403 if the token is missing, wrong or expired. */
+  onRefused?(refusal: Refusal): void;
 }
 
 export function subscribe(options: SubscribeOptions): { close(): void };
+export function refusalOf(url: string | URL): Promise<Refusal | null>;
 export function socketUrl(server: string | URL, path: string, query: Record<string, unknown>): URL;

@@ -16,7 +16,8 @@ STYLE.replaceSync(`
 const IDLE = { waiting: "Waiting for the call", live: "Listening", ended: "The call has ended", lost: "The call was lost" };
 
 class Cue extends HTMLElement {
-  static observedAttributes = ["call", "server"];
+  static observedAttributes = ["call", "server", "token"];
+  #connected = false;
   #subscription = null;
   #icon = h("i", { "aria-hidden": "true" });
   #text = h("span");
@@ -31,8 +32,18 @@ class Cue extends HTMLElement {
     root.append(this.#cue);
   }
 
-  attributeChangedCallback() {
-    if (this.#subscription) this.connectedCallback();
+  static {
+    for (const name of this.observedAttributes) {
+      Object.defineProperty(this.prototype, name, {
+        get() { return this.getAttribute(name); },
+        set(value) { value == null ? this.removeAttribute(name) : this.setAttribute(name, value); },
+      });
+    }
+  }
+
+  attributeChangedCallback(name, before, now) {
+    // A connection outlasts its token, so a new one matters only when there is none.
+    if (this.#subscription && before !== now && !(name === "token" && this.#connected)) this.connectedCallback();
   }
 
   disconnectedCallback() {
@@ -42,18 +53,36 @@ class Cue extends HTMLElement {
 
   connectedCallback() {
     this.disconnectedCallback();
-    const call = new CallModel(this.getAttribute("call"), 1);
+    // A property that was set before this module loaded would hide the class's own.
+    for (const name of Cue.observedAttributes.filter((each) => Object.hasOwn(this, each))) {
+      const value = this[name];
+      delete this[name];
+      this[name] = value;
+    }
+    const call = new CallModel(this.call, 1);
+    this.#connected = false;
     this.#draw(call, true);
     this.#subscription = !call.id ? { close() {} } : subscribe({
-      server: this.getAttribute("server") ?? undefined,
+      server: this.server ?? undefined,
       call: call.id,
+      recent: 1,
       types: ["call_start", "turn", "alert", "call_end"],
-      token: () => this.getAttribute("token"),
-      onStatus: (status) => this.#draw(call, status === "connected"),
+      token: () => this.token,
+      onStatus: (status) => {
+        this.#connected = false; // until it has caught up
+        if (status === "connected") call.reconnected();
+        else this.#draw(call, false);
+      },
+      onHeartbeat: (now, first) => {
+        this.#connected = true;
+        call.tick(now, first);
+        if (first) this.#draw(call, true);
+      },
       onEvent: (event) => {
         call.apply(event);
-        this.#draw(call, true);
+        if (this.#connected) this.#draw(call, true);
       },
+      onRefused: (detail) => this.dispatchEvent(new CustomEvent("erc-refused", { detail, bubbles: true, composed: true })),
     });
   }
 
