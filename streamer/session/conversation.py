@@ -105,7 +105,7 @@ class Conversation:
 
     def mask(self, speaker: str, text: str, language: str = ENGLISH) -> str:
         """Call it once for each turn's text, in order."""
-        return self._masker.mask(speaker, text) if self._masker else text
+        return self._masker.mask(speaker, text, language) if self._masker else text
 
     def note_missed_words(self) -> None:
         """They may have announced a secret."""

@@ -2,15 +2,18 @@
 
 import re
 
+from streamer.words.masking.terms import fold
+
 Span = tuple[int, int]
 
 CHUNK = re.compile(r"\S+")
-_PUNCTUATION = "\"'\u201c\u201d\u2018\u2019()*,.;:!?¿¡…"
+QUOTES = "\"'\u201c\u201d\u201e\u2018\u2019«»"
+_PUNCTUATION = QUOTES + "()*,.;:!?¿¡… \u00a0\u202f"
 
 
 def plain_word(chunk: re.Match[str]) -> str:
-    """The chunk, case-folded and without the punctuation around it."""
-    return chunk[0].strip(_PUNCTUATION).casefold().replace("\u2019", "'")
+    """The chunk, folded and without the punctuation around it."""
+    return fold(chunk[0].strip(_PUNCTUATION))
 
 
 def end_of(chunk: re.Match[str]) -> int:

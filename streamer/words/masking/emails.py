@@ -2,66 +2,88 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache
 
 from streamer.words.masking.chunks import CHUNK, Span, plain_word
-from streamer.words.masking.vocabulary import STOP_WORDS, word_set
+from streamer.words.masking.lexicon import Lexicon, combined_lexicon
+from streamer.words.masking.terms import ACCENTS, any_of
+from streamer.words.masking.tokens import Token
+from streamer.words.masking.vocabulary import Vocabulary
 
+_NAME_SIGN, _LABEL_SIGN = rf"[\w{ACCENTS}.+'-]", rf"[\w{ACCENTS}-]"
 _TYPED = re.compile(
-    r"(?<![\w.+'-])[\w.+'-]++(?:(?:[@\uff20]|%40)[\w-]++(?:\.[\w-]++)*| @ ?[\w-]++(?:\.[\w-]++)+)"
+    rf"(?<!{_NAME_SIGN}){_NAME_SIGN}++(?:(?:[@\uff20]|%40){_LABEL_SIGN}++(?:\.{_LABEL_SIGN}++)*"
+    rf"| @ ?{_LABEL_SIGN}++(?:\.{_LABEL_SIGN}++)+)"
 )
-_AT = r"(?:\b(?:at|arroba|arobase|ät)\b,?|[(\[]at[)\]]|(?<!\S)@) ?"
-_DOT = r"(?:,? (?:dot|punto|punkt|ponto|point),? | ?[(\[]dot[)\]] ?)"
-_LABEL = r"[\w-]{1,63}+"
-_ENDINGS = "com|org|net|edu|gov|info|io|co|uk|de|es|fr|pt|br|ca|au|ch|mx|eu"
-_PROVIDERS = "g ?mail|hotmail|yahoo|outlook|icloud|aol|gmx|protonmail"
-_SPOKEN_DOMAIN = re.compile(
-    rf"{_AT}(?:(?:{_LABEL} ){{0,12}}?{_LABEL}(?:(?:\.|{_DOT}){_LABEL}){{0,3}}(?:\.|{_DOT})"
-    rf"(?:{_ENDINGS})|{_LABEL}(?:\.| dot )[a-z]{{2,63}}|{_PROVIDERS})\b"
-    # A transcriber may drop the "at".
-    rf"|(?<![\w.])(?P<joined>[\w.]{{1,64}}?)?(?:{_PROVIDERS}|mail)\.?com\b",
-    re.IGNORECASE,
-)
-_CERTAIN_DOMAIN = re.compile(rf"{_DOT}|gmail|hotmail|(?:{_PROVIDERS})\.", re.IGNORECASE)
-_CUE = re.compile(r"\b(?:e-?mail\w*|mail|correo|courriel)\b(?!\])", re.IGNORECASE)
-_SIGN_OF_NAME = re.compile(r"\w[._]\w|\d|\b(?:dot|underscore)\b", re.IGNORECASE)
-_NAME_ALONE = re.compile(r"(?<!\w)\w++(?: (?:dot|underscore) \w++)+(?: \d+)?", re.IGNORECASE)
-_JOINERS = word_set("dot dash hyphen underscore punto punkt ponto point")
-_NOT_NAMES = (STOP_WORDS - word_set("one oh will may")) | word_set("""
-    email e-mail mail address addresses correo adresse endereço online available website site
-    account look write reach contact found bought ordered use
-""")
+_LABEL = rf"{_LABEL_SIGN}{{1,63}}+"
 _NAME_CHARACTERS = 120  # enough for a name that is spelt out
 
 
-def mentions_email(text: str) -> bool:
-    return bool(_CUE.search(text))
+class _Patterns:
+    """Regular expressions for spoken addresses. One address may mix languages."""
+
+    def __init__(self) -> None:
+        words = combined_lexicon()
+        sure_at, sure_dot = any_of(words.at_signs), any_of(words.dots)
+        at_word = any_of(words.ambiguous_at_signs, accents=True)
+        at = rf"(?:\b(?:{sure_at}|{at_word})\b,?|[(\[]at[)\]]|(?<!\S)@) ?"
+        spoken_dot = rf"(?:,? {any_of(words.dots | words.ambiguous_dots)},? | ?[(\[]dot[)\]] ?)"
+        dot, provider = rf"(?:\.|{spoken_dot})", any_of(words.mail_providers)
+        self.domain = re.compile(
+            rf"{at}(?:(?:{_LABEL} ){{0,12}}?{_LABEL}(?:{dot}{_LABEL}){{0,3}}{dot}"
+            rf"{any_of(words.domain_endings)}|{_LABEL}(?:\.| {sure_dot} )[a-z]{{2,63}}"
+            rf"|{provider})\b"
+            # After "arroba", a domain need have no known ending.
+            rf"|\b{sure_at}\b,? {_LABEL}(?:{dot}{_LABEL}){{0,3}}"
+            # A transcriber may drop the "at".
+            rf"|(?<![\w.])(?P<joined>[\w.]{{1,64}}?)?(?:{provider}|mail)\.?com\b",
+            re.IGNORECASE,
+        )
+        self.certain_domain = re.compile(
+            rf"{sure_at}|{spoken_dot}|gmail|hotmail|{provider}\.", re.IGNORECASE
+        )
+        joiner = any_of(words.dots | words.underscores, accents=True)
+        self.sign_of_name = re.compile(rf"\w[._]\w|\d|\b{joiner}\b", re.IGNORECASE)
+        self.name_alone = re.compile(rf"(?<!\w)\w++(?: {joiner} \w++)+(?: \d+)?", re.IGNORECASE)
 
 
-def find_emails(text: str, expected: bool) -> Iterator[Span]:
+_patterns = cache(_Patterns)
+
+
+def mentions_email(tokens: list[Token], vocabulary: Vocabulary) -> bool:
+    words = [token.word for token in tokens]
+    return next(vocabulary.all.email_cues.find(words), None) is not None
+
+
+def find_emails(text: str, lexicon: Lexicon, expected: bool) -> Iterator[Span]:
     """Spans of addresses. Unless one is `expected`, "the shop at example.com" is none."""
     yield from (match.span() for match in _TYPED.finditer(text))
-    done = 0
-    for domain in _SPOKEN_DOMAIN.finditer(text):
-        start = _start_of_name(text, done, domain.start())
+    patterns, done = _patterns(), 0
+    for domain in patterns.domain.finditer(text):
+        start = _start_of_name(text, lexicon, done, domain.start())
         name = text[start : domain.start()]
         if domain["joined"]:
             yield domain.span()
         elif (name or not start) and (
-            expected or _SIGN_OF_NAME.search(name) or _CERTAIN_DOMAIN.search(domain[0])
+            expected
+            or patterns.sign_of_name.search(name)
+            or patterns.certain_domain.search(domain[0])
         ):
             yield start, domain.end()
         done = domain.end()
     if expected and not done:  # the domain may come after a pause
-        yield from (match.span() for match in _NAME_ALONE.finditer(text))
+        yield from (match.span() for match in patterns.name_alone.finditer(text))
 
 
-def _start_of_name(text: str, earliest: int, end: int) -> int:
+def _start_of_name(text: str, lexicon: Lexicon, earliest: int, end: int) -> int:
     chunks = list(CHUNK.finditer(text, max(earliest, end - _NAME_CHARACTERS), end))
     words = [plain_word(chunk) for chunk in chunks]
+    not_names = (lexicon.stop_words - lexicon.may_be_names) | lexicon.not_names
+    joiners = combined_lexicon().joiners
     start = end
     for at in reversed(range(len(chunks))):
-        is_part = len(words[at]) == 1 or _JOINERS & set(words[max(0, at - 1) : at + 2])
-        if not is_part and (words[at] in _NOT_NAMES or chunks[at][0][-1] in ".?!:"):
+        is_part = len(words[at]) == 1 or joiners & set(words[max(0, at - 1) : at + 2])
+        if not is_part and (words[at] in not_names or chunks[at][0][-1] in ".?!:"):
             break
         start = chunks[at].start()
     return start

@@ -2,10 +2,12 @@
 
 import re
 from enum import IntEnum
+from functools import cache
 
+from streamer.words.masking.lexicon import Lexicon, combined_lexicon
 from streamer.words.masking.runs import CURRENCY_SIGNS, Run
-from streamer.words.masking.tokens import Kind
-from streamer.words.masking.vocabulary import AMOUNT_WORDS, CURRENCIES, STOP_WORDS, UNITS
+from streamer.words.masking.terms import ACCENTS, any_of, fold
+from streamer.words.masking.tokens import Kind, Token
 
 LONG_DIGITS = 7  # a local phone number
 
@@ -17,46 +19,78 @@ class Evidence(IntEnum):
     PHRASE = 3  # the words before it say so: "paid 150", "since 2023"
 
 
-# These patterns match `Run.figures`.
-_DECIMALS = r"(?:[.,]\d\d?| point \d\d?)"
 _GROUPED = r"[1-9]\d{0,2}[,. ]\d{3}"
 _ROUND = r"[1-9]\d?00|[1-9]\d{0,2}(?:[,. ]?000){1,3}"
-_NUMBER = rf"(?:{_ROUND}|(?:{_GROUPED}|\d{{1,6}}){_DECIMALS}?|\d\d? \d\d?)"
-_TO = rf"(?: (?:to|or|and|for|y|und|oder|e|et|ou) | ?[-\u2013] ?)[{CURRENCY_SIGNS}]?"
-_CLOCK = r"(?:[01]?\d|2[0-3])(?:[:. h]?[0-5]\d)?"
 _DAY = r"(?:[0-2]?\d|3[01])(?:[a-zèºª]{1,3}|\.)?"
 _YEAR = r"(?:19|20) ?\d\d"
-_OF = r"(?:,? | (?:of|the|de|del) |-)"
-_DAY_AND_MONTH = rf"(?:{_DAY}(?:{_TO}{_DAY})?{_OF}M|M{_OF}{_DAY}(?:{_TO}{_DAY})?)"
-
-_AMOUNT = re.compile(_NUMBER)
-_RANGE = re.compile(rf"{_NUMBER}{_TO}{_NUMBER}")
-_SMALL_RANGE = re.compile(r"\d\d? to \d\d?|24/7")
-_PRICE = re.compile(rf"{_ROUND}|\d{{1,4}}{_DECIMALS}|[1-9]\d?,\d\d0")
-_TIME = re.compile(rf"{_CLOCK}(?:{_TO}{_CLOCK})?")
-_ORDINAL = re.compile(rf"\d\d?(?:st|nd|rd|th)(?:{_TO}\d\d?(?:st|nd|rd|th))?")
-_A_YEAR = re.compile(rf"(?:M{_OF})?{_YEAR}")
-_DATE = re.compile(rf"{_DAY_AND_MONTH}(?:{_OF}(?P<year>{_YEAR}))?(?:, {_CLOCK})?")
+_DAY_ALONE = re.compile(_DAY)
 _NUMERIC_DATE = re.compile(r"\d\d?([/.-])\d\d?\1(?:20)?[1-3]\d|20[1-3]\d-\d\d-\d\d")
 _RECENT_YEAR = re.compile(r"20 ?[1-3]\d")  # an earlier one may well be a year of birth
-
-# These match the text on either side.
-_CURRENCY_BEFORE = re.compile(rf"(?:[{CURRENCY_SIGNS}]|\b(?:{'|'.join(CURRENCIES)})\.?) ?$")
-_HEDGES = "me|us|of|is|was|a|an|be|to|only|like|just|about|around|over|almost|nearly|another|de|es"
-_AMOUNT_WORD = re.compile(rf"\b(?:{'|'.join(AMOUNT_WORDS)})\b")
-_AMOUNT_BEFORE = re.compile(
-    rf"\b(?:{'|'.join(AMOUNT_WORDS)}|comes to|waited|waiting)(?: (?:{_HEDGES}|for)){{0,3}} "
-    rf"[{CURRENCY_SIGNS}]?$"
-)
-_SINCE_BEFORE = re.compile(r"\b(?:since|desde|seit|depuis)(?: the)? $")
-_WHEN_BEFORE = re.compile(r"\b(?:in|on|from|of|for|around|before|after|by|dated|en|im|am|em) $")
-_AT_BEFORE = re.compile(r"\b(?:at|by|since|around|before|after|las|às|à) $")
+_CLOCK_SIGN = re.compile(r":|\d ?h ?\d")
 _SIGN_AFTER = re.compile(rf" ?(?:[%°]|[{CURRENCY_SIGNS}](?!\d))")
 _MERIDIEM_AFTER = re.compile(r" ?[ap]\.? ?m\b(?! i\b)")
-_WORDS_AFTER = re.compile(r"[ -]?(?:(?:more|extra|whole|full|other) )?([^\W\d]+(?:'\w+)?)")
-_NOT_PLURALS = re.compile(
-    r".*(?:ss|us|is|'s)|comes|goes|follows|sounds|seems|looks|ends|starts|cheers|perhaps|regards"
-)
+
+
+class _Patterns:
+    """One language's regular expressions."""
+
+    def __init__(self, words: Lexicon) -> None:
+        # These match `Run.figures`.
+        decimals = rf"(?:[.,]\d\d?| {any_of(words.decimal_points)} \d\d?)"
+        number = rf"(?:{_ROUND}|(?:{_GROUPED}|\d{{1,6}}){decimals}?|\d\d? \d\d?)"
+        to = rf"(?: {any_of(words.range_words)} | ?[-\u2013] ?)[{CURRENCY_SIGNS}]?"
+        minutes = rf"(?:[:. h]?[0-5]\d| h [0-5]\d|h| {any_of(words.before_minutes)} [0-5]?\d)"
+        clock = rf"(?:[01]?\d|2[0-3]){minutes}?"
+        of = rf"(?:,? | {any_of(combined_lexicon().date_links)} |-)"
+        days = rf"{_DAY}(?:{to}{_DAY})?"
+        self.amount = re.compile(number)
+        self.range = re.compile(rf"{number}{to}{number}")
+        self.small_range = re.compile(rf"\d\d? {any_of(words.small_range_words)} \d\d?|24/7")
+        self.price = re.compile(rf"{_ROUND}|\d{{1,4}}{decimals}|[1-9]\d?[,.]\d\d0")
+        self.time = re.compile(rf"{clock}(?:{to}{clock})?")
+        self.ordinal = re.compile(rf"\d\d?(?:st|nd|rd|th)(?:{to}\d\d?(?:st|nd|rd|th))?")
+        self.year = re.compile(rf"(?:M{of})?{_YEAR}")
+        self.date = re.compile(
+            rf"(?:{days}{of}M|M{of}{days})(?:{of}(?P<year>{_YEAR}))?(?:, {clock})?"
+        )
+
+        # These match the text on either side.
+        currency = rf"[{CURRENCY_SIGNS}]|\b{any_of(words.currencies)}\.?"
+        self.currency_before = re.compile(rf"(?:{currency}) ?$")
+        self.amount_word = re.compile(rf"\b{any_of(words.amount_words)}\b")
+        self.amount_before = re.compile(
+            rf"\b{any_of(words.amount_words | words.before_quantities)}"
+            rf"(?: {any_of(words.hedges)}){{0,3}} (?:r\$ ?|[{CURRENCY_SIGNS}])?$"
+        )
+        self.since_before = _ending_in(words.since_words)
+        self.when_before = _ending_in(words.before_dates)
+        self.day_before = _ending_in(words.before_days)
+        self.at_before = _ending_in(words.before_times)
+        self.whole_before = _ending_in(words.before_fractions)
+        gap = rf"[\s-]?(?:{any_of(words.before_units)} )?"
+        self.unit_after = re.compile(rf"{gap}{any_of(words.units)}(?![^\W\d]|'\w)")
+        self.word_after = re.compile(rf"(?i){gap}((?:[^\W\d]|[{ACCENTS}])+(?:['\u2019]\w+)?)")
+        self.counted_noun = re.compile(words.counted_noun)
+
+        # This matches a whole turn.
+        self.amount_prompt = re.compile(
+            rf"\b{any_of(words.amount_prompts)}\b[^.?!\d]{{0,40}}(?:\?|$)"
+        )
+
+
+_patterns = cache(_Patterns)
+
+
+def _ending_in(terms: frozenset[str]) -> re.Pattern[str]:
+    return re.compile(rf"(?<![\w']){any_of(terms)} $")
+
+
+def asks_for_quantity(text: str, tokens: list[Token], lexicon: Lexicon) -> bool:
+    words = [token.word for token in tokens]
+    if set(lexicon.quantity_questions.find(words)).difference(lexicon.not_questions.find(words)):
+        return True
+    is_named = not lexicon.amount_prompts.isdisjoint(words)
+    return is_named and bool(_patterns(lexicon).amount_prompt.search(fold(text)))
 
 
 def weigh(run: Run) -> Evidence:
@@ -69,55 +103,77 @@ def weigh(run: Run) -> Evidence:
 
 
 def follows_talk_of_money(run: Run) -> bool:
-    return bool(_AMOUNT_WORD.search(run.before))
+    return bool(_patterns(run.vocabulary.own).amount_word.search(run.before))
 
 
 def may_be_date(run: Run) -> bool:
     """Whether it could be a date or a part of one."""
-    if _SINCE_BEFORE.search(run.before) or _CURRENCY_BEFORE.search(run.before):
+    patterns = _patterns(run.vocabulary.own)
+    if patterns.since_before.search(run.before) or patterns.currency_before.search(run.before):
         return False
-    forms = _A_YEAR, _NUMERIC_DATE, _ORDINAL
-    return run.has(Kind.MONTH) or any(form.fullmatch(run.figures) for form in forms)
+    forms = patterns.year, _NUMERIC_DATE, patterns.ordinal
+    return run.has(Kind.MONTH) or _is_day(run) or any(x.fullmatch(run.figures) for x in forms)
+
+
+def _is_day(run: Run) -> bool:
+    day_before = _patterns(run.vocabulary.own).day_before
+    return bool(_DAY_ALONE.fullmatch(run.figures) and day_before.search(run.before))
 
 
 def _weigh_date(run: Run) -> Evidence:
-    figures = run.figures
-    date = _DATE.fullmatch(figures)
-    if _A_YEAR.fullmatch(figures) or _NUMERIC_DATE.fullmatch(figures) or date:
-        if _SINCE_BEFORE.search(run.before):
+    figures, patterns = run.figures, _patterns(run.vocabulary.own)
+    date = patterns.date.fullmatch(figures)
+    if patterns.year.fullmatch(figures) or _NUMERIC_DATE.fullmatch(figures) or date:
+        if patterns.since_before.search(run.before):
             return Evidence.PHRASE
         if not date:
             is_birthday = run.has(Kind.MONTH) and not _RECENT_YEAR.search(figures)
-            is_when = _WHEN_BEFORE.search(run.before) and not is_birthday
+            is_when = patterns.when_before.search(run.before) and not is_birthday
             return Evidence.FORM if is_when else Evidence.NONE
         if not date["year"] or _RECENT_YEAR.fullmatch(date["year"]):
             return Evidence.UNIT
-    if _TIME.fullmatch(figures) and (
-        ":" in figures
+    if patterns.time.fullmatch(figures) and (
+        _CLOCK_SIGN.search(figures)
         or _MERIDIEM_AFTER.match(run.after)
-        or (_AT_BEFORE.search(run.before) and not (figures.isdecimal() and len(figures) > 2))
+        or (
+            patterns.at_before.search(run.before) and not (figures.isdecimal() and len(figures) > 2)
+        )
     ):
         return Evidence.UNIT
-    return Evidence.UNIT if _ORDINAL.fullmatch(figures) else Evidence.NONE
+    return Evidence.UNIT if patterns.ordinal.fullmatch(figures) or _is_day(run) else Evidence.NONE
 
 
 def _weigh_quantity(run: Run) -> Evidence:
-    figures = run.figures
-    is_range = _RANGE.fullmatch(figures) and (run.digits < LONG_DIGITS or "-" not in figures)
-    is_price = _PRICE.fullmatch(figures)
-    if not (_AMOUNT.fullmatch(figures) or (is_range and run.digits <= LONG_DIGITS + 1)):
-        return Evidence.FORM if _SMALL_RANGE.fullmatch(figures) else Evidence.NONE
-    noun = found[1] if (found := _WORDS_AFTER.match(run.after)) else ""
-    has_unit = noun in UNITS or _SIGN_AFTER.match(run.after) or _CURRENCY_BEFORE.search(run.before)
+    figures, patterns = run.figures, _patterns(run.vocabulary.own)
+    is_range = patterns.range.fullmatch(figures) and (
+        run.digits < LONG_DIGITS or "-" not in figures
+    )
+    is_price, is_small_range = (
+        patterns.price.fullmatch(figures),
+        patterns.small_range.fullmatch(figures),
+    )
+    if not (patterns.amount.fullmatch(figures) or (is_range and run.digits <= LONG_DIGITS + 1)):
+        return Evidence.FORM if is_small_range else Evidence.NONE
+    has_unit = (
+        patterns.unit_after.match(run.after)
+        or _SIGN_AFTER.match(run.after)
+        or patterns.currency_before.search(run.before)
+        or (run.digits <= 2 and patterns.whole_before.search(run.before))
+    )
     is_small = is_price or run.digits <= (4 if is_range else 3)
-    if _AMOUNT_BEFORE.search(run.before) and (has_unit or is_small):
+    if patterns.amount_before.search(run.before) and (has_unit or is_small):
         return Evidence.PHRASE
-    if has_unit or (is_small and _is_plural(noun)):
+    if has_unit or (is_small and _counts_something(run)):
         return Evidence.UNIT
-    return Evidence.FORM if is_price or _SMALL_RANGE.fullmatch(figures) else Evidence.NONE
+    return Evidence.FORM if is_price or is_small_range else Evidence.NONE
 
 
-def _is_plural(word: str) -> bool:
-    if len(word) < 4 or word in STOP_WORDS:
+def _counts_something(run: Run) -> bool:
+    words, patterns = run.vocabulary.own, _patterns(run.vocabulary.own)
+    if not (found := patterns.word_after.match(run.after_as_written)):
         return False
-    return word.endswith("s") and not _NOT_PLURALS.fullmatch(word)
+    noun = fold(found[1])
+    # Not "737 gracias", whatever the language of the turn.
+    if noun in words.stop_words or noun in words.not_nouns or noun in run.vocabulary.all.fillers:
+        return False
+    return bool(patterns.counted_noun.fullmatch(found[1]))

@@ -6,33 +6,45 @@ from collections.abc import Iterator
 from functools import cached_property
 from itertools import pairwise
 
-from streamer.words.masking.tokens import LANGUAGES, REPEATS, SPELLINGS, Kind, Token, to_figures
-from streamer.words.masking.vocabulary import (
-    CONJUNCTIONS,
-    DATE_LINKS,
-    LEAD_INS,
-    LINKS,
-    SECRET_CUES,
-)
+from streamer.words.languages import SUPPORTED
+from streamer.words.masking.number_words import to_figures
+from streamer.words.masking.terms import fold
+from streamer.words.masking.tokens import Context, Kind, Token
+from streamer.words.masking.vocabulary import Vocabulary
 
 CURRENCY_SIGNS = "$£€¥₹"
-_PUNCTUATION = re.compile(r"[,.;:!?…()\n]")
+_PUNCTUATION = re.compile(r"[,.;:!?¿¡…()\n]")
 _MOST_LINKS = 4  # words between two numerals of a run
 _MOST_CONVERTED = 24  # tokens; a longer run is no quantity, so its value does not matter
 _CONTEXT = 60  # characters
-_PREPOSITIONS = ("to", "for")
+_MOST_INTERJECTIONS = 3  # a longer run of "oh" or "um" is a number
 
 
 class Run:
     """The tokens from `first` to `last`, both included."""
 
-    def __init__(self, text: str, tokens: list[Token], first: int, last: int) -> None:
-        self._text, self._all = text, tokens
+    def __init__(
+        self, text: str, tokens: list[Token], vocabulary: Vocabulary, first: int, last: int
+    ) -> None:
+        self._text, self._all, self.vocabulary = text, tokens, vocabulary
         self.first, self.last = first, last
         self.tokens = tokens[first : last + 1]
         self.start, self.end = tokens[first].start, tokens[last].end
-        self.before = text[max(0, self.start - _CONTEXT) : self.start].casefold()
-        self.after = text[self.end : self.end + _CONTEXT].casefold()
+
+    @cached_property
+    def before(self) -> str:
+        return fold(self._text[max(0, self.start - _CONTEXT) : self.start])
+
+    @cached_property
+    def after_as_written(self) -> str:
+        return self._text[self.end : self.end + _CONTEXT]
+
+    @cached_property
+    def after(self) -> str:
+        return fold(self.after_as_written)
+
+    def as_written(self, token: Token) -> str:
+        return self._text[token.start : token.end]
 
     def has(self, kind: Kind) -> bool:
         return any(token.kind is kind for token in self.tokens)
@@ -44,12 +56,12 @@ class Run:
             return "0" * len(self.tokens)
         pieces = []
         for token in self.tokens:
-            word = SPELLINGS[token.word][1] if token.word in SPELLINGS else token.word
-            gap = " " if token.gap == "-" and token.languages else token.gap
-            pieces += [gap, "M" if token.kind is Kind.MONTH else word]
+            gap = " " if token.gap == "-" and token.languages else fold(token.gap)
+            pieces += [gap, "M" if token.kind is Kind.MONTH else token.word]
         figures = "".join(pieces[1:])
         # "un" is Spanish too, so the language with most of the words goes first.
-        votes = Counter(x for token in self.tokens for x in LANGUAGES if x in token.languages)
+        languages = sorted(SUPPORTED, key=lambda x: x != self.vocabulary.language)
+        votes = Counter(x for x in languages for token in self.tokens if x in token.languages)
         for language, _ in votes.most_common():
             figures = to_figures(figures, language)
         return figures
@@ -57,8 +69,9 @@ class Run:
     @cached_property
     def digits(self) -> int:
         """How many digits it gives away."""
+        repeats, prepositions = self.vocabulary.all.repeats, self.vocabulary.own.range_words
         unwritten = sum(
-            REPEATS.get(token.word, not token.languages and token.word not in _PREPOSITIONS)
+            repeats.get(token.word, not token.languages and token.word not in prepositions)
             for token in self.tokens
             if token.kind is Kind.UNLIKELY
         )
@@ -67,10 +80,10 @@ class Run:
     @property
     def opens_clause(self) -> bool:
         """Whether it comes first, after punctuation, or after a word such as "is" or "then"."""
-        if self.first == 0 or _PUNCTUATION.search(self.tokens[0].gap):
+        if self.first == 0 or follows_pause(self.tokens[0]):
             return True
-        word = self._all[self.first - 1].word
-        return word in LEAD_INS or word in SECRET_CUES
+        previous = self._all[self.first - 1]
+        return previous.word in self.vocabulary.all.lead_ins or Context.SECRET in previous.cues
 
     @property
     def ends_turn(self) -> bool:
@@ -81,7 +94,7 @@ class Run:
         if self.ends_turn:
             return True
         following = self._all[self.last + 1]
-        return following.word in LINKS or bool(_PUNCTUATION.search(following.gap))
+        return following.word in self.vocabulary.all.links or follows_pause(following)
 
     @property
     def next_word(self) -> str:
@@ -89,7 +102,7 @@ class Run:
         return "" if self.closes_clause else self._all[self.last + 1].word
 
     def part(self, first: int, last: int) -> "Run":
-        return Run(self._text, self._all, first, last)
+        return Run(self._text, self._all, self.vocabulary, first, last)
 
     def split(self) -> list["Run"]:
         """The parts that pauses and linking words divide it into."""
@@ -118,10 +131,14 @@ class Run:
     def _go_together(self, left: int, right: int, length: int) -> bool:
         """Whether two neighbours show each other to be numbers: "oh five", "vingt et un"."""
         a, b = self._all[left], self._all[right]
-        paused = any(_PUNCTUATION.search(t.gap) for t in self._all[left + 1 : right + 1])
-        if a.word in REPEATS:
-            return not paused and right == left + 1 and b.word not in (*_PREPOSITIONS, *REPEATS)
-        if a.kind is b.kind is Kind.UNLIKELY or b.word in REPEATS:
+        paused = any(map(follows_pause, self._all[left + 1 : right + 1]))
+        own, every = self.vocabulary.own, self.vocabulary.all
+        if b.word in every.repeats:
+            return False
+        if a.word in every.repeats:
+            return not paused and right == left + 1 and b.word not in own.range_words
+        is_interjection = a.word in every.fillers or b.word in every.fillers
+        if a.kind is b.kind is Kind.UNLIKELY and is_interjection and length <= _MOST_INTERJECTIONS:
             return False
         return bool(a.languages & b.languages) and (length > 2 or not paused)
 
@@ -136,16 +153,20 @@ class Run:
         return self.part(min(first, core.first), max(last, core.last))
 
 
-def find_runs(text: str, tokens: list[Token]) -> Iterator[Run]:
+def follows_pause(token: Token) -> bool:
+    return bool(_PUNCTUATION.search(token.gap))
+
+
+def find_runs(text: str, tokens: list[Token], vocabulary: Vocabulary) -> Iterator[Run]:
     places = _numerals(tokens, 0, len(tokens) - 1)
     if not places:
         return
     first = places[0]
     for left, right in pairwise(places):
-        if not _are_linked(tokens, left, right):
-            yield Run(text, tokens, first, left)
+        if not _are_linked(tokens, vocabulary, left, right):
+            yield Run(text, tokens, vocabulary, first, left)
             first = right
-    yield Run(text, tokens, first, places[-1])
+    yield Run(text, tokens, vocabulary, first, places[-1])
 
 
 def _numerals(tokens: list[Token], first: int, last: int) -> list[int]:
@@ -153,18 +174,27 @@ def _numerals(tokens: list[Token], first: int, last: int) -> list[int]:
     return [at for at in range(first, last + 1) if tokens[at].kind not in others]
 
 
-def _are_linked(tokens: list[Token], left: int, right: int) -> bool:
+def _are_linked(tokens: list[Token], vocabulary: Vocabulary, left: int, right: int) -> bool:
+    own, every = vocabulary.own, vocabulary.all
     between = tokens[left + 1 : right]
     if len(between) > _MOST_LINKS:
         return False
     if len(between) == 1 and not between[0].gap and not tokens[right].gap:
         return True  # letters inside a code: "29NWBK60"
-    if between and between[-1].word in CONJUNCTIONS and tokens[right].gap[-1:] in CURRENCY_SIGNS:
+    if (
+        between
+        and between[-1].word in every.conjunctions
+        and tokens[right].gap[-1:] in CURRENCY_SIGNS
+    ):
         return False
+    phrase = " ".join(token.word for token in between)
+    is_sure = tokens[left].kind is tokens[right].kind is Kind.NUMERAL
+    if is_sure and (phrase in own.range_words or phrase in own.decimal_points):
+        return True
     in_date = Kind.MONTH in (tokens[left].kind, tokens[right].kind)
     return all(
-        token.word in LINKS
-        or (in_date and token.word in DATE_LINKS)
+        token.word in every.links
+        or (in_date and token.word in every.date_links)
         or (len(token.word) == 1 and token.word not in "ai")
         for token in between
     )
