@@ -6,7 +6,7 @@ from functools import cache
 
 from streamer.words.masking.chunks import CHUNK, Span, plain_word
 from streamer.words.masking.lexicon import Lexicon, combined_lexicon
-from streamer.words.masking.terms import ACCENTS, any_of
+from streamer.words.masking.terms import ACCENTS, any_of, fold
 from streamer.words.masking.tokens import Token
 from streamer.words.masking.vocabulary import Vocabulary
 
@@ -29,6 +29,10 @@ class _Patterns:
         at = rf"(?:\b(?:{sure_at}|{at_word})\b,?|[(\[]at[)\]]|(?<!\S)@) ?"
         spoken_dot = rf"(?:,? {any_of(words.dots | words.ambiguous_dots)},? | ?[(\[]dot[)\]] ?)"
         dot, provider = rf"(?:\.|{spoken_dot})", any_of(words.mail_providers)
+        # Every address has one of these, and they are much quicker to look for.
+        self.any_sign = re.compile(
+            rf"[@\uff20]|%40|com\b|\b(?:{sure_at}|{at_word})\b", re.IGNORECASE
+        )
         self.domain = re.compile(
             rf"{at}(?:(?:{_LABEL} ){{0,12}}?{_LABEL}(?:{dot}{_LABEL}){{0,3}}{dot}"
             rf"{any_of(words.domain_endings)}|{_LABEL}(?:\.| {sure_dot} )[a-z]{{2,63}}"
@@ -44,21 +48,22 @@ class _Patterns:
         )
         joiner = any_of(words.dots | words.underscores, accents=True)
         self.sign_of_name = re.compile(rf"\w[._]\w|\d|\b{joiner}\b", re.IGNORECASE)
-        self.name_alone = re.compile(rf"(?<!\w)\w++(?: {joiner} \w++)+(?: \d+)?", re.IGNORECASE)
+        self.name_alone = re.compile(rf"(?<!\w)(\w++)(?: {joiner} \w++)+(?: \d+)?", re.IGNORECASE)
 
 
 _patterns = cache(_Patterns)
 
 
 def mentions_email(tokens: list[Token], vocabulary: Vocabulary) -> bool:
-    words = [token.word for token in tokens]
-    return next(vocabulary.all.email_cues.find(words), None) is not None
+    return bool(vocabulary.all.email_cues.find([token.word for token in tokens]))
 
 
 def find_emails(text: str, lexicon: Lexicon, expected: bool) -> Iterator[Span]:
     """Spans of addresses. Unless one is `expected`, "the shop at example.com" is none."""
-    yield from (match.span() for match in _TYPED.finditer(text))
     patterns, done = _patterns(), 0
+    if not (expected or patterns.any_sign.search(text)):
+        return
+    yield from (match.span() for match in _TYPED.finditer(text))
     for domain in patterns.domain.finditer(text):
         start = _start_of_name(text, lexicon, done, domain.start())
         name = text[start : domain.start()]
@@ -72,18 +77,27 @@ def find_emails(text: str, lexicon: Lexicon, expected: bool) -> Iterator[Span]:
             yield start, domain.end()
         done = domain.end()
     if expected and not done:  # the domain may come after a pause
-        yield from (match.span() for match in patterns.name_alone.finditer(text))
+        for match in patterns.name_alone.finditer(text):
+            if len(match[1]) == 1 or not _is_no_name(fold(match[1]), lexicon):  # "zu Punkt 5"
+                yield match.span()
+
+
+def _is_no_name(word: str, lexicon: Lexicon) -> bool:
+    return word in lexicon.not_names or (
+        word in lexicon.stop_words and word not in lexicon.may_be_names
+    )
 
 
 def _start_of_name(text: str, lexicon: Lexicon, earliest: int, end: int) -> int:
     chunks = list(CHUNK.finditer(text, max(earliest, end - _NAME_CHARACTERS), end))
     words = [plain_word(chunk) for chunk in chunks]
-    not_names = (lexicon.stop_words - lexicon.may_be_names) | lexicon.not_names
     joiners = combined_lexicon().joiners
     start = end
     for at in reversed(range(len(chunks))):
+        if words[at] in lexicon.copulas and at and words[at - 1] in lexicon.not_names:
+            break  # "e-mail é", though a single letter may be part of a spelling
         is_part = len(words[at]) == 1 or joiners & set(words[max(0, at - 1) : at + 2])
-        if not is_part and (words[at] in not_names or chunks[at][0][-1] in ".?!:"):
+        if not is_part and (_is_no_name(words[at], lexicon) or chunks[at][0][-1] in ".?!:"):
             break
         start = chunks[at].start()
     return start

@@ -114,6 +114,7 @@ class Lexicon:
     # Regular expressions. A lexicon of several languages has none.
     not_numerals: str = ""  # text2num reads these as numbers, but no secret is said in them
     counted_noun: str = ""  # a plural, as it is written
+    thousands_separator: str = ""
     respellings: tuple[tuple[str, str], ...] = ()  # from a folded word to one that text2num knows
 
     @cached_property
@@ -152,7 +153,7 @@ class Lexicon:
 
     @cached_property
     def words(self) -> frozenset[str]:
-        return frozenset[str]().union(*(getattr(self, name) for name in _LISTS))
+        return frozenset(term.removeprefix("-") for name in _LISTS for term in getattr(self, name))
 
 
 _LISTS = [field.name for field in fields(Lexicon) if field.type is Terms]
@@ -165,6 +166,7 @@ def lexicon_of(language: str) -> Lexicon:
         **{name: _terms(file[name].split()) for name in _LISTS},
         not_numerals=file["not_numerals"],
         counted_noun=file["counted_noun"],
+        thousands_separator=file["thousands_separator"],
         respellings=tuple(file["respellings"].items()),
     )
 

@@ -201,13 +201,12 @@ class _Turn:
 
     def _sets(self, cue: int, at: int) -> bool:
         """Whether it is the "to" of "changed my password to". German has the verb last."""
-        if self.words[at] not in self._all.setting_links:
-            return False
-        near = self.words[max(0, cue - _SETTING_REACH) : cue]
-        if self.words[at] in self._own.setting_links:
-            verbs_last = self._own.setting_verbs & self._own.clause_openers
-            near += verbs_last.intersection(self.words[at + 2 : at + 2 + _CUE_REACH])
-        return not self._all.setting_verbs.isdisjoint(near)
+        own = self._own
+        before = self.words[max(0, cue - _SETTING_REACH) : cue]
+        after = own.clause_openers.intersection(self.words[at + 2 : at + 2 + _CUE_REACH])
+        return self.words[at] in own.setting_links and not own.setting_verbs.isdisjoint(
+            [*before, *after]
+        )
 
     def _gives_example(self, at: int) -> bool:
         """As in "A for apple"."""

@@ -46,7 +46,8 @@ class _Patterns:
         self.amount = re.compile(number)
         self.range = re.compile(rf"{number}{to}{number}")
         self.small_range = re.compile(rf"\d\d? {any_of(words.small_range_words)} \d\d?|24/7")
-        self.price = re.compile(rf"{_ROUND}|\d{{1,4}}{decimals}|[1-9]\d?[,.]\d\d0")
+        thousands = rf"[1-9]\d?{words.thousands_separator}\d\d0"
+        self.price = re.compile(rf"{_ROUND}|\d{{1,4}}{decimals}|{thousands}")
         self.time = re.compile(rf"{clock}(?:{to}{clock})?")
         self.ordinal = re.compile(rf"\d\d?(?:st|nd|rd|th)(?:{to}\d\d?(?:st|nd|rd|th))?")
         self.year = re.compile(rf"(?:M{of})?{_YEAR}")
@@ -87,7 +88,7 @@ def _ending_in(terms: frozenset[str]) -> re.Pattern[str]:
 
 def asks_for_quantity(text: str, tokens: list[Token], lexicon: Lexicon) -> bool:
     words = [token.word for token in tokens]
-    if set(lexicon.quantity_questions.find(words)).difference(lexicon.not_questions.find(words)):
+    if lexicon.quantity_questions.find(words, unless=lexicon.not_questions):
         return True
     is_named = not lexicon.amount_prompts.isdisjoint(words)
     return is_named and bool(_patterns(lexicon).amount_prompt.search(fold(text)))

@@ -188,7 +188,7 @@ def _are_linked(tokens: list[Token], vocabulary: Vocabulary, left: int, right: i
     ):
         return False
     phrase = " ".join(token.word for token in between)
-    is_sure = tokens[left].kind is tokens[right].kind is Kind.NUMERAL
+    is_sure = Kind.UNLIKELY not in (tokens[left].kind, tokens[right].kind)
     if is_sure and (phrase in own.range_words or phrase in own.decimal_points):
         return True
     in_date = Kind.MONTH in (tokens[left].kind, tokens[right].kind)

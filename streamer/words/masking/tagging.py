@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from streamer.words.languages import SUPPORTED
 from streamer.words.masking.lexicon import lexicon_of
-from streamer.words.masking.terms import NUMERAL, START, Terms
+from streamer.words.masking.terms import NUMERAL, START
 from streamer.words.masking.tokens import Context, Kind, Token
 from streamer.words.masking.vocabulary import Vocabulary
 
@@ -26,8 +26,9 @@ def tag(tokens: list[Token], vocabulary: Vocabulary) -> None:
             token.kind = Kind.DATE_WORD
     for at in own.idioms.find(words):
         tokens[at].kind = Kind.WORD
-    _tag_ordinal_dates(tokens, vocabulary)
-    _tag_months(tokens, vocabulary, set(own.not_months.find(words)))
+    if any(token.kind is Kind.DATE_WORD for token in tokens):
+        _tag_ordinal_dates(tokens, vocabulary)
+        _tag_months(tokens, vocabulary, own.not_months.find(words))
     _tag_cues(tokens, words, vocabulary)
 
 
@@ -45,8 +46,6 @@ def _kind_of_number_word(token: Token, vocabulary: Vocabulary) -> Kind:
 
 def _tag_ordinal_dates(tokens: list[Token], vocabulary: Vocabulary) -> None:
     """Make numerals of the ordinals in "twenty-fifth" and "the ninth of the sixth"."""
-    if all(token.kind is not Kind.DATE_WORD for token in tokens):
-        return
     for tens, ordinal in pairwise(tokens):
         if ordinal.kind is Kind.DATE_WORD and ordinal.gap == "-" and tens.kind is Kind.NUMERAL:
             ordinal.kind, ordinal.languages = Kind.NUMERAL, tens.languages
@@ -64,22 +63,19 @@ def _tag_months(tokens: list[Token], vocabulary: Vocabulary, not_months: set[int
         if tokens[at].word not in months or at in not_months:
             continue
         for other in (tokens[near] for near in places[max(n - 1, 0) : n + 2] if near != at):
-            is_day = other.kind is Kind.UNLIKELY and _is_day_of(other, tokens[at])
-            if (is_day or other.kind not in (Kind.WORD, Kind.UNLIKELY)) and (
-                other.word not in months
-            ):
+            if _may_be_day_or_year(other, tokens[at]) and other.word not in months:
                 tokens[at].kind, other.kind = Kind.MONTH, Kind.NUMERAL
                 if other.word.isalpha() and not other.languages:
                     other.languages = frozenset(SUPPORTED)
 
 
-def _is_day_of(day: Token, month: Token) -> bool:
-    """Whether a month shows a foreign word before it to be a number: "once de mayo"."""
-    lexicons = map(lexicon_of, day.languages)
-    return day.start < month.start and any(
-        month.word in x.months and day.word not in x.stop_words and day.word not in x.repeats
-        for x in lexicons
-        if day.word not in x.unlikely_numbers
+def _may_be_day_or_year(token: Token, month: Token) -> bool:
+    if token.kind is not Kind.UNLIKELY:
+        return token.kind is not Kind.WORD
+    # In any turn, "once de mayo" is Spanish.
+    return token.start < month.start and any(
+        month.word in lexicon.months and token.word not in lexicon.words
+        for lexicon in map(lexicon_of, token.languages)
     )
 
 
@@ -89,14 +85,11 @@ def _tag_cues(tokens: list[Token], words: list[str], vocabulary: Vocabulary) -> 
         NUMERAL if token.kind is Kind.NUMERAL else word
         for token, word in zip(tokens, words, strict=True)
     ]
-    excepted = set(vocabulary.own.not_cues.find(shapes))
-    cues: dict[Context, Terms] = {
-        Context.SECRET: every.secret_cues,
-        Context.TOPIC: every.topic_cues,
-        Context.DATE: every.date_cues,
-        Context.PASSWORD: every.password_cues,
-    }
-    for context, terms in cues.items():
-        for at in terms.find(shapes):
-            if at not in excepted:
-                tokens[at - 1].cues += (context,)
+    for context, terms in (
+        (Context.SECRET, every.secret_cues),
+        (Context.TOPIC, every.topic_cues),
+        (Context.DATE, every.date_cues),
+        (Context.PASSWORD, every.password_cues),
+    ):
+        for at in terms.find(shapes, unless=vocabulary.own.not_cues):
+            tokens[at - 1].cues += (context,)

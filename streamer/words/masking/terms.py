@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from functools import cache, cached_property
 
 ACCENTS = r"\u0300-\u036f"  # combining marks, as a range of a character class
@@ -45,27 +45,27 @@ class Terms(frozenset[str]):
     def has_word(self, word: str) -> bool:
         return word in self or word.endswith(self._endings)
 
-    def find(self, words: Sequence[str]) -> Iterator[int]:
-        """The place of each word that belongs to a term."""
-        endings, phrases = self._endings, self._phrases
-        if not endings and self.isdisjoint(words) and phrases.keys().isdisjoint(words):
-            return
-        for at, word in enumerate(words):
-            if word in self or word.endswith(endings):
-                yield at
-            for phrase, length in phrases.get(word, ()):
-                if list(words[at : at + len(phrase)]) == phrase:
-                    yield from range(at, at + length)
+    def find(self, words: list[str], unless: "Terms | None" = None) -> set[int]:
+        """The places of the words that belong to a term, and to none of `unless`."""
+        places = set()
+        if endings := self._endings:
+            places = {at for at, word in enumerate(words) if word.endswith(endings)}
+        if not self._by_first_word.keys().isdisjoint(words):
+            for at, word in enumerate(words):
+                for phrase, length in self._by_first_word.get(word, ()):
+                    if words[at : at + len(phrase)] == phrase:
+                        places.update(range(at, at + length))
+        return places - unless.find(words) if places and unless else places
 
     @cached_property
     def _endings(self) -> tuple[str, ...]:
         return tuple(term[1:] for term in self if term.startswith("-"))
 
     @cached_property
-    def _phrases(self) -> dict[str, list[tuple[list[str], int]]]:
-        """By first word: all the words, and how many of them come before any "+"."""
+    def _by_first_word(self) -> dict[str, list[tuple[list[str], int]]]:
+        """Each term's words, and how many of them come before any "+"."""
         phrases = defaultdict(list)
         for term in self:
-            if len(words := re.split("[ +]", term)) > 1:
-                phrases[words[0]].append((words, len(term.partition("+")[0].split())))
+            words = re.split("[ +]", term)
+            phrases[words[0]].append((words, len(term.partition("+")[0].split())))
         return dict(phrases)

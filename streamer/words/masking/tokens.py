@@ -12,7 +12,8 @@ _FIGURES = r"\d²³¹⁰⁴-⁹₀-₉①-⒛⓪❶-➓〇零一二三四五六�
 _LETTERS = rf"(?:[^\W_{_FIGURES}][{ACCENTS}]*)+"
 _ORDINAL_ENDING = r"(?:st|nd|rd|th|er|[èe]re|[èe]me|\.?[ºª])\b"
 _TOKEN = re.compile(
-    rf"([{_FIGURES}]+)({_ORDINAL_ENDING})?|\[[a-z]+\]|{_LETTERS}(?:['\u2019]{_LETTERS})?",
+    rf"([{_FIGURES}]+)({_ORDINAL_ENDING})?|\[[a-z]+\]"
+    rf"|(?!r\$){_LETTERS}(?:['\u2019]{_LETTERS})?",  # "R$" is a currency sign
     re.IGNORECASE,
 )
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
-from streamer.words.languages import SUPPORTED
+from streamer.words.languages import ENGLISH, SUPPORTED
 from streamer.words.masking.lexicon import Lexicon, combined_lexicon, lexicon_of
 from streamer.words.masking.tokens import Token
 
@@ -33,10 +33,12 @@ class VocabularyChooser:
     def choose(self, tokens: Sequence[Token], stated: str) -> Vocabulary:
         counts = _count_known_words(tokens)
         language = max(counts, key=counts.__getitem__)  # in a tie, English
-        if self._language and counts[language] - counts[self._language] < _MARGIN:
-            language = self._language
-        elif counts[language]:
+        if counts[language] - counts[self._language or ENGLISH] >= _MARGIN:
             self._language = language
+        elif self._language:
+            language = self._language
+        elif counts[ENGLISH] >= _MARGIN:
+            self._language = language = ENGLISH
         is_likely = stated in counts and counts[language] - counts[stated] < _MARGIN
         return _vocabulary(language, frozenset((language, stated if is_likely else language)))
 
