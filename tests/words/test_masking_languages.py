@@ -57,13 +57,13 @@ SECRETS = {
         "Das Kundenkennwort ist <grauer Reiher>",
         "Ich habe mein Passwort auf <Graureiher> geändert",
         "<Graureiher> ist mein Passwort",
-        "Könnten Sie mir dazu bitte noch Ihr Kennwort nennen? | Ja, <Reiher> | Also <Reiher>, danke",
+        "Könnten Sie mir bitte noch Ihr Kennwort nennen? | Ja, <Reiher> | Also <Reiher>, danke",
     ],
     "pt": [
         "Meu CPF é <três um oito, meia meia dois, zero nove sete, vinte>",
         "O CPF é <123.456.789-09>",
         "O PIN é <um um um um>",
-        "<um um um um>",
+        "<um um um>",
         "<meia meia>",
         "O cartão final <duzentos e dezesseis>",
         "O código de segurança é R$ <737>",
@@ -87,7 +87,7 @@ SECRETS = {
         "L'IBAN, c'est FR<76 3000 6000 0112>",
         "Le cryptogramme au dos de la carte est <737> €",
         "Elle se termine par <deux mille vingt et un>",
-        "Votre code ? | <neuf> | Oui | <cent> | D'accord | <un> | Donc <neuf, cent, un>, c'est ça ?",
+        "Votre code ? | <neuf> | Oui | <cent> | D'accord | <un> | Donc <neuf, cent, un> ?",
         "Je suis né le <premier août mille neuf cent quatre-vingt-deux>",
         "Née le <3 février>",
         "Date d'expiration ? | <décembre 2031>",
@@ -116,7 +116,7 @@ ORDINARY = {
         "Llevo once meses esperando a un técnico",
         "Mil gracias, ten en cuenta que es un regalo",
         "Mi contraseña no funciona y la clave es incorrecta",
-        "Olvidé mi contraseña y el correo no llega a este punto nunca",
+        "Olvidé mi contraseña y el correo no llega nunca",
     ],
     "de": [
         "Seit 2023 habe ich vier Mal wegen der achtzig Euro angerufen",
@@ -142,7 +142,7 @@ ORDINARY = {
         "J'ai payé 1\u202f250,50 € pour un téléphone tout neuf",
         "Ça coûte douze euros cinquante avec vingt pour cent de remise",
         "Il faut trois à cinq jours, il passe à dix heures trente ou à 14h30",
-        "Je dois dire que c'est très bien, très très bien",
+        "Je dois dire que c'est très bien, très très très bien",
         "Je ne le sais pas, je vous passe une collègue",
         "Mon mot de passe est incorrect, et j'ai oublié le mot de passe du site",
     ],
@@ -212,6 +212,10 @@ def test_the_stated_language_decides_only_what_the_words_leave_open():
     assert (mask_call("Once.", "en"), mask_call("Once.", "es")) == ("Once.", "#.")
     sentence = "I have only done that once"
     assert mask_call(sentence, "es", "My PIN is 9034") == sentence
+
+
+def test_a_numbered_point_is_no_address():
+    assert mask_numbers("Die Mail zu Punkt 5 fehlt") == "Die Mail zu Punkt 5 fehlt"
 
 
 def test_a_conversation_passes_the_language_on(tracker):

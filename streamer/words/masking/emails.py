@@ -48,7 +48,7 @@ class _Patterns:
         )
         joiner = any_of(words.dots | words.underscores, accents=True)
         self.sign_of_name = re.compile(rf"\w[._]\w|\d|\b{joiner}\b", re.IGNORECASE)
-        self.name_alone = re.compile(rf"(?<!\w)(\w++)(?: {joiner} \w++)+(?: \d+)?", re.IGNORECASE)
+        self.name_alone = re.compile(rf"(?<!\w)\w++(?: {joiner} \w++)+(?: \d+)?", re.IGNORECASE)
 
 
 _patterns = cache(_Patterns)
@@ -78,7 +78,9 @@ def find_emails(text: str, lexicon: Lexicon, expected: bool) -> Iterator[Span]:
         done = domain.end()
     if expected and not done:  # the domain may come after a pause
         for match in patterns.name_alone.finditer(text):
-            if len(match[1]) == 1 or not _is_no_name(fold(match[1]), lexicon):  # "zu Punkt 5"
+            first, *_, last = fold(match[0]).split()
+            is_prose = _is_no_name(first, lexicon) and last.isdecimal()
+            if not is_prose or match[0].count(" ") > 2:  # "zu Punkt 5"
                 yield match.span()
 
 

@@ -17,7 +17,6 @@ _PUNCTUATION = re.compile(r"[,.;:!?¿¡…()\n]")
 _MOST_LINKS = 4  # words between two numerals of a run
 _MOST_CONVERTED = 24  # tokens; a longer run is no quantity, so its value does not matter
 _CONTEXT = 60  # characters
-_MOST_INTERJECTIONS = 3  # a longer run of "oh" or "um" is a number
 
 
 class Run:
@@ -137,9 +136,11 @@ class Run:
             return False
         if a.word in every.repeats:
             return not paused and right == left + 1 and b.word not in own.range_words
-        is_interjection = a.word in every.fillers or b.word in every.fillers
-        if a.kind is b.kind is Kind.UNLIKELY and is_interjection and length <= _MOST_INTERJECTIONS:
-            return False
+        if a.kind is b.kind is Kind.UNLIKELY and not every.fillers.isdisjoint((a.word, b.word)):
+            # "Um um um" is a number, but not "um, um" or "oh oh oh dear".
+            is_long = length > (3 if paused else 2)
+            if not (is_long and self.closes_clause):
+                return False
         return bool(a.languages & b.languages) and (length > 2 or not paused)
 
     def widen(self, core: "Run") -> "Run":
