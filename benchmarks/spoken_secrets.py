@@ -1,6 +1,7 @@
 """How much of a spoken secret is left in the transcript, through synthetic speech.
 
-    python benchmarks/spoken_secrets.py [--calls 60] [--seed 0] [--language en] [--piper VOICE.onnx ...]
+    python benchmarks/spoken_secrets.py [--calls 60] [--seed 0] [--language en]
+        [--piper VOICE.onnx ...]
 
 Each call is two channels at 8 kHz. The agent asks for a secret, the customer says it in random
 groups, and the agent may acknowledge each group or read it all back. Nothing else that is said has

@@ -52,6 +52,7 @@ SECRETS = {
         "Mein Geburtstag ist am <5. März>",
         "Die Karte ist gültig bis <Oktober 2031>",
         "Meine Mailadresse ist <grau Unterstrich reiher ät beispiel Punkt de>",
+        "Meine E-Mail-Adresse ist <grau.reiherweb.de>",
         "Das ist <grau minus reiher at web Punkt de>",
         "Mein Passwort für das Konto lautet <Graureiher>, aber es geht nicht",
         "Das Kundenkennwort ist <grauer Reiher>",
@@ -127,6 +128,7 @@ ORDINARY = {
         "Das war nie ein Problem, um ehrlich zu sein",
         "Ich habe mein Passwort vergessen, und das Kennwort ist leider abgelaufen",
         "Passwort zurücksetzen",
+        "Die Mail kam von beispiel.de, um 10.30 Uhr",
     ],
     "pt": [
         "Liguei três vezes desde 2023 por causa dos oitenta reais",

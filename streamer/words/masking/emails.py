@@ -7,7 +7,7 @@ from functools import cache
 from streamer.words.masking.chunks import CHUNK, Span, plain_word
 from streamer.words.masking.lexicon import Lexicon, combined_lexicon
 from streamer.words.masking.terms import ACCENTS, any_of, fold
-from streamer.words.masking.tokens import Token
+from streamer.words.masking.tokens import Token, tokenise
 from streamer.words.masking.vocabulary import Vocabulary
 
 _NAME_SIGN, _LABEL_SIGN = rf"[\w{ACCENTS}.+'-]", rf"[\w{ACCENTS}-]"
@@ -16,6 +16,7 @@ _TYPED = re.compile(
     rf"| @ ?{_LABEL_SIGN}++(?:\.{_LABEL_SIGN}++)+)"
 )
 _LABEL = rf"{_LABEL_SIGN}{{1,63}}+"
+_CUE_CHARACTERS = 40
 _NAME_CHARACTERS = 120  # enough for a name that is spelt out
 
 
@@ -41,6 +42,10 @@ class _Patterns:
             rf"|\b{sure_at}\b,? {_LABEL}(?:{dot}{_LABEL}){{0,3}}"
             # A transcriber may drop the "at".
             rf"|(?<![\w.])(?P<joined>[\w.]{{1,64}}?)?(?:{provider}|mail)\.?com\b",
+            re.IGNORECASE,
+        )
+        self.without_at = re.compile(
+            rf"(?<!\S)(?!www\.)(?:{_LABEL}\.){{1,4}}{any_of(words.domain_endings)}\b(?![/@]|\.\w)",
             re.IGNORECASE,
         )
         self.certain_domain = re.compile(
@@ -76,12 +81,26 @@ def find_emails(text: str, lexicon: Lexicon, expected: bool) -> Iterator[Span]:
         ):
             yield start, domain.end()
         done = domain.end()
+    if expected:
+        for match in patterns.without_at.finditer(text):
+            if _is_said_to_be_address(text, match.start()):
+                yield match.span()
     if expected and not done:  # the domain may come after a pause
         for match in patterns.name_alone.finditer(text):
             first, *_, last = fold(match[0]).split()
             is_prose = _is_no_name(first, lexicon) and last.isdecimal()
             if not is_prose or match[0].count(" ") > 2:  # "zu Punkt 5"
                 yield match.span()
+
+
+def _is_said_to_be_address(text: str, start: int) -> bool:
+    """As after "my e-mail is", where the "at" may have been lost in transcription."""
+    words = combined_lexicon()
+    *subject, verb = [
+        "",
+        *(t.word for t in tokenise(text[max(0, start - _CUE_CHARACTERS) : start])),
+    ]
+    return verb in words.copulas and bool(words.email_cues.find(subject[-2:]))
 
 
 def _is_no_name(word: str, lexicon: Lexicon) -> bool:

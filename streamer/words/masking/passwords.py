@@ -182,13 +182,14 @@ class _Turn:
     def _skip(self, at: int, fillers: frozenset[str]) -> int:
         last = min(len(self.words), at + _MOST_WORDS)
         while at < last and self.words[at] in fillers:
-            if len(self.words[at]) == 1 and not self._is_whole_word(at):
-                break  # a letter of a spelling
+            word = self.words[at]
+            if (len(word) == 1 or word in self._own.first_person) and not self._leads_in(at):
+                break  # a letter of a spelling, or the subject of a sentence
             at += 1
         return at
 
-    def _is_whole_word(self, at: int) -> bool:
-        """Whether a single letter is a word, as in "I think" and "é tulipa"."""
+    def _leads_in(self, at: int) -> bool:
+        """Whether a letter or a pronoun only leads up to the password, as in "I think" and "é tulipa"."""
         following = self.words[at + 1] if at + 1 < len(self.words) else ""
         if self.words[at] in self._own.copulas:
             return self._is_copula(at) or not (self._spells(following) or self._gives_example(at))
