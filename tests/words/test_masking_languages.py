@@ -216,6 +216,19 @@ def test_the_stated_language_decides_only_what_the_words_leave_open():
     assert mask_call(sentence, "es", "My PIN is 9034") == sentence
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        "Wie lautet Ihr Passwort? | Danke, ich suche es gerade.",
+        "Quel est votre mot de passe ? | Euh, je cherche.",
+        "¿Cuál es su contraseña? | No me acuerdo.",
+        "Qual é a senha? | Eu esqueci.",
+    ],
+)
+def test_a_reply_that_gives_no_password_is_left(call):
+    assert mask_call(call, "en") == call
+
+
 def test_a_numbered_point_is_no_address():
     assert mask_numbers("Die Mail zu Punkt 5 fehlt") == "Die Mail zu Punkt 5 fehlt"
 

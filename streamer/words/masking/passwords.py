@@ -189,7 +189,7 @@ class _Turn:
         return at
 
     def _leads_in(self, at: int) -> bool:
-        """Whether a letter or a pronoun only leads up to the password, as in "I think" and "é tulipa"."""
+        """Whether a letter or a pronoun leads up to the password: "I think", "é tulipa"."""
         following = self.words[at + 1] if at + 1 < len(self.words) else ""
         if self.words[at] in self._own.copulas:
             return self._is_copula(at) or not (self._spells(following) or self._gives_example(at))
