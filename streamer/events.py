@@ -1,6 +1,6 @@
 """The events of a call. Times are seconds of audio since the call began."""
 
-from typing import Any, Literal, get_args
+from typing import Any, ClassVar, Literal, get_args
 
 import msgspec
 
@@ -11,6 +11,7 @@ class _Event(msgspec.Struct, frozen=True, kw_only=True, tag_field="type"):
 
     @property
     def type(self) -> str:
+        """Each class declares its own, so that type checkers narrow on it."""
         return str(self.__struct_config__.tag)
 
 
@@ -71,6 +72,7 @@ class Summary(msgspec.Struct, frozen=True):
 class CallStart(_Numbered, frozen=True, kw_only=True, tag="call_start"):
     """A call's first event. On a `mixed` line, further parties join with their first turn."""
 
+    type: ClassVar[Literal["call_start"]]
     rate: int | None  # null for a chat
     parties: list[Party]
     model: str
@@ -82,6 +84,7 @@ class CallStart(_Numbered, frozen=True, kw_only=True, tag="call_start"):
 class SpeechStart(_Numbered, frozen=True, kw_only=True, tag="speech_start"):
     """Someone has begun to speak. No turn follows if the sound proves not to be their speech."""
 
+    type: ClassVar[Literal["speech_start"]]
     channel: int
     speaker: str | None  # not yet known on a mixed line
     start: float
@@ -115,16 +118,20 @@ class _Utterance(_Event, frozen=True, kw_only=True):
 class Turn(_Utterance, frozen=True, kw_only=True, tag="turn"):
     """One utterance, and how it sounds. The scores are null if the party is not scored."""
 
+    type: ClassVar[Literal["turn"]]
     seq: int
 
 
 class Partial(_Utterance, frozen=True, kw_only=True, tag="partial"):
     """An utterance that is still going on. It changes no state, and its turn may differ."""
 
+    type: ClassVar[Literal["partial"]]
+
 
 class Alert(_Numbered, frozen=True, kw_only=True, tag="alert"):
     """A rule has begun or ceased to hold. `turns` caused that; `speaker` is null for the call."""
 
+    type: ClassVar[Literal["alert"]]
     rule: str
     kind: Literal["emotion", "silence", "overlap", "phrase"]
     state: Literal["raised", "cleared"]
@@ -137,6 +144,7 @@ class Alert(_Numbered, frozen=True, kw_only=True, tag="alert"):
 class SummarySoFar(_Event, frozen=True, kw_only=True, tag="summary"):
     """A live call's summary, up to its latest turn."""
 
+    type: ClassVar[Literal["summary"]]
     summary: Summary
 
 
@@ -152,12 +160,14 @@ class Revision(msgspec.Struct, frozen=True):
 class Hindsight(_Event, frozen=True, kw_only=True, tag="hindsight"):
     """A finished call's scored turns, as they seem with all of it known."""
 
+    type: ClassVar[Literal["hindsight"]]
     turns: list[Revision]
 
 
 class Gap(_Event, frozen=True, kw_only=True, tag="gap"):
     """Lost audio (`seconds` of it); or, with no `seq`, missed events or a whole call's node."""
 
+    type: ClassVar[Literal["gap"]]
     seq: int | None
     lost: Literal["audio", "events", "call"]
     seconds: float | None = None
@@ -167,12 +177,14 @@ class Gap(_Event, frozen=True, kw_only=True, tag="gap"):
 class Error(_Numbered, frozen=True, kw_only=True, tag="error"):
     """Why a call is ending too soon."""
 
+    type: ClassVar[Literal["error"]]
     message: str
 
 
 class Notice(_Numbered, frozen=True, kw_only=True, tag="notice"):
     """Why a party is not scored, though they are not known to be an agent."""
 
+    type: ClassVar[Literal["notice"]]
     speaker: str
     message: str
 
@@ -180,6 +192,7 @@ class Notice(_Numbered, frozen=True, kw_only=True, tag="notice"):
 class CallEnd(_Numbered, frozen=True, kw_only=True, tag="call_end"):
     """A call's last event."""
 
+    type: ClassVar[Literal["call_end"]]
     summary: Summary
 
 

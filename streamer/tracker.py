@@ -3,7 +3,7 @@
 import logging
 import uuid
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from streamer.speakers.embeddings import FilterBankSpeakerModel, SpeakerModel
 from streamer.speakers.enrolment import enrol
 from streamer.speakers.roles import Roles, parse_roles
 from streamer.speakers.spec import Defaults, PartySpec
+from streamer.stream import Stream
 from streamer.words.transcriber import Transcriber
 from streamer.words.whisper import Whisper
 from streamer.words.whisper_files import prepare_whisper
@@ -97,6 +98,23 @@ class Tracker:
         transcriber = Transcriber(self._whisper) if self._whisper else None
         return Call(self._open(call, metadata), spec, rate, transcriber, separate)
 
+    def open_stream(
+        self,
+        rate: int = 16_000,
+        channels: int = 1,
+        *,
+        call: str | None = None,
+        roles: str | Roles = (),
+        speakers: int | None = None,
+        metadata: Mapping[str, str] | None = None,
+        separate: bool = False,
+        partials: bool = False,
+    ) -> Stream:
+        """As `open_call`, for asyncio. With `partials`, long utterances are scored as they go."""
+        named = partial(self.open_call, rate, channels, call=call, metadata=metadata)
+        opener = partial(named, roles=roles, speakers=speakers, separate=separate)
+        return Stream(opener, rate, channels, partials)
+
     def open_chat(
         self,
         *,
@@ -105,7 +123,7 @@ class Tracker:
         metadata: Mapping[str, str] | None = None,
         defaults: Defaults = _NO_DEFAULTS,
     ) -> Chat:
-        """For turns that come as text. `roles` go to the speakers in order of their first turn."""
+        """For turns that come whole, typed or spoken. `roles` go by order of first turns."""
         assigner = defaults.assigner(_stated(roles), self.score_agents)
         return Chat(self._open(call, metadata), assigner)
 

@@ -96,13 +96,19 @@ class Endpointer:
         self._paused_samples = 0 if paused else None
         return events
 
-    def pause(self) -> list[VadEvent]:
-        """Finish what is open. Until `resume`, samples only move the clock."""
+    def flush(self) -> list[VadEvent]:
+        """Finish what is open, and go on."""
         if self._paused_samples is not None:
             return []
         events = self.end()
         self._begin(self.seconds)
-        self._paused_samples = 0
+        return events
+
+    def pause(self) -> list[VadEvent]:
+        """Finish what is open. Until `resume`, samples only move the clock."""
+        if self._paused_samples is not None:
+            return []
+        events, self._paused_samples = self.flush(), 0
         return [*events, Paused()]
 
     def resume(self) -> list[VadEvent]:

@@ -14,6 +14,8 @@ MIN_RATE, MAX_RATE = 4_000, 384_000
 MAX_CHANNELS = 16
 _LARGEST_SAMPLE = 2.0**31  # keeps the squares of corrupt floats finite
 
+Samples = ArrayLike | bytes | bytearray | memoryview
+
 
 def check_format(rate: int, channels: int) -> None:
     if not MIN_RATE <= rate <= MAX_RATE:
@@ -32,6 +34,23 @@ def by_channel(samples: ArrayLike, channels: int) -> np.ndarray:
     if array.dtype.kind != "f" and (array.dtype.kind != "i" or array.itemsize not in (2, 4)):
         raise AudioError(f"samples are {array.dtype}; give int16, int32 or floats in ±1")
     return array
+
+
+class SampleReader:
+    """As `by_channel`, but also for bytes: 16-bit, little-endian, interleaved, cut anywhere."""
+
+    def __init__(self, channels: int) -> None:
+        self.channels, self.rest = channels, b""
+
+    def read(self, samples: Samples) -> np.ndarray:
+        if isinstance(samples, memoryview) and samples.format in ("B", "h"):
+            samples = samples.tobytes()
+        if not isinstance(samples, bytes | bytearray):
+            return by_channel(samples, self.channels)
+        data = self.rest + samples
+        whole = len(data) - len(data) % (2 * self.channels)
+        self.rest = data[whole:]
+        return np.frombuffer(data, "<i2", whole // 2).reshape(-1, self.channels)
 
 
 def to_float(samples: np.ndarray) -> Floats:

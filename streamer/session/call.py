@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from streamer.audio.endpointer import Copies, Endpointer
-from streamer.audio.frames import by_channel
+from streamer.audio.frames import SampleReader, Samples
 from streamer.audio.vad import Activity, Job, detect
 from streamer.audio.vad_events import Layout, Lost, Onset, Paused, Quiet, Utterance, VadEvent
 from streamer.errors import InputError
@@ -19,8 +18,13 @@ from streamer.speakers.assignment import ByVoice, Segment, SpeakerAssignment
 from streamer.speakers.spec import PartySpec
 from streamer.words.transcriber import Transcriber
 
-Control = Lost | Literal["pause", "resume", "end"]
+Control = Lost | Literal["flush", "pause", "resume", "end"]
 _PARTIAL_AFTER_S = 1.0
+
+
+def check_skip(seconds: float) -> None:
+    if not 0 < seconds < math.inf:
+        raise InputError(f"cannot skip {seconds} seconds")
 
 
 class Call:
@@ -45,6 +49,7 @@ class Call:
         self._conversation, self._spec, self._transcriber = conversation, spec, transcriber
         copies: Copies = "apart" if separate else "mix while alike" if spec.fits_channels else "mix"
         self._endpointer = Endpointer(rate, spec.channels, spec.diarizes, copies)
+        self._reader = SampleReader(spec.channels)
         self._earlier_parties: list[Party] = []  # those of a node that was lost
         self._unreported_gap_s = 0.0  # a gap waits for `call_start`
         self._one_signal = spec.channels == 1
@@ -59,10 +64,10 @@ class Call:
         """Give `call_start` now. Several channels are then listed as a party each."""
         return self._conversation.release(self._start())
 
-    def push(self, samples: ArrayLike) -> list[Event]:
-        """Take (frames, channels) samples, flat for one channel: int16, or floats in ±1."""
+    def push(self, samples: Samples) -> list[Event]:
+        """Take (frames, channels) int16 or floats in ±1, flat for one channel; or 16-bit bytes."""
         self._conversation.check_open()
-        array, size = by_channel(samples, self.channels), self._endpointer.block_size
+        array, size = self._reader.read(samples), self._endpointer.block_size
         events = self.score([])
         for first in range(0, len(array), size):
             _, frames = job = self.prepare_vad(array[first : first + size])
@@ -72,9 +77,12 @@ class Call:
 
     def skip(self, seconds: float) -> list[Event]:
         """Report lost audio. Open turns are finished, and later times stay right."""
-        if not 0 < seconds < math.inf:
-            raise InputError(f"cannot skip {seconds} seconds")
+        check_skip(seconds)
         return self._apply(Lost(seconds))
+
+    def flush(self) -> list[Event]:
+        """Finish the open turns now, with no gap, as when you know that the speaker is done."""
+        return self._apply("flush")
 
     def pause(self) -> list[Event]:
         """Finish the open turns. Until `resume`, audio moves the clock and is not heard."""
@@ -94,6 +102,10 @@ class Call:
         """The call so far, up to its latest turn."""
         return self._conversation.timeline.totals.summary()
 
+    def describe(self, who: str | None = None) -> str:
+        """One line on how a speaker or a role sounds, and how that is changing; or everyone."""
+        return self._conversation.timeline.moods.describe(who)
+
     def hindsight(self) -> Hindsight:
         """The turns so far, rescored with all of them known."""
         return self._conversation.hindsight()
@@ -110,6 +122,8 @@ class Call:
         match control:
             case Lost(seconds):
                 return self._endpointer.skip(seconds)
+            case "flush":
+                return self._endpointer.flush()
             case "pause":
                 return self._endpointer.pause()
             case "resume":

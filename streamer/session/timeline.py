@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from streamer.dialogue.alerts import Alerts, Change
+from streamer.dialogue.moods import Moods
 from streamer.dialogue.rules import Rule
 from streamer.dialogue.summary import Timed, Totals
 from streamer.events import Alert, Event, Gap, Party, Turn
@@ -17,7 +18,7 @@ class Timeline:
     def __init__(self, call: str, rules: Sequence[Rule]) -> None:
         self.call, self.seq = call, 0
         self.parties: dict[str, Party] = {}
-        self.totals, self._alerts = Totals(), Alerts(rules)
+        self.totals, self.moods, self._alerts = Totals(), Moods(), Alerts(rules)
 
     def next_event(self, kind: type[Numbered], /, **fields: Any) -> Numbered:
         self.seq += 1
@@ -30,12 +31,14 @@ class Timeline:
         if known and (known.role, known.scored) == (party.role, party.scored):
             return False
         self.totals.join(party)
+        self.moods.join(party)
         self._alerts.join(party)
         return True
 
     def add_turn(self, fields: dict[str, Any], start: float, end: float) -> list[Event]:
         turn = self.next_event(Turn, **fields)
         timed = Timed(turn, start, end)
+        self.moods.add(turn, timed)
         return [turn, *self._announce(self._alerts.on_turn(timed, self.totals.add(timed)))]
 
     def add_quiet(self, time: float) -> list[Event]:

@@ -189,3 +189,14 @@ def test_a_model_that_bars_commercial_use_says_so_once(model, times):
     with started("serve", "--model", model) as server:
         said = server.greeting
     assert (said.count("commercial use"), said.count("--model open")) == (times, times)
+
+
+async def test_a_flush_frame_gives_what_it_gives_in_python(serve, tracker, phone_call):
+    first, second = np.array_split(phone_call, 2)
+    call = tracker.open_call(8000, 2, call="c")
+    expected = call.push(first) + call.flush() + call.push(second) + call.end()
+    async with dial(await serve(), f"/v1/audio?call=c&{PHONE}") as socket:
+        for frame in (first.tobytes(), '{"type":"flush"}', second.tobytes(), END):
+            await socket.send(frame)
+        assert await read_all(socket) == [json.loads(to_json(event)) for event in expected]
+    assert expected != hear(tracker, phone_call, 8000)

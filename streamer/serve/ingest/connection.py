@@ -122,7 +122,7 @@ class Connection:
                 elif isinstance(live, LiveCall):
                     await live.feed(action)
             elif isinstance(action, Lost | str) and isinstance(live, LiveCall):
-                self._paused = action == "pause"
+                self._paused = action == "pause" or (self._paused and action == "flush")
                 await live.control(action)
             elif isinstance(action, Say) and isinstance(live, LiveChat):
                 await live.say(action)

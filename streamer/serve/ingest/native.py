@@ -13,7 +13,7 @@ _MAX_FRAME = 1 << 17  # characters
 
 
 class _AudioFrame(msgspec.Struct):
-    type: Literal["pause", "resume", "end"]
+    type: Literal["flush", "pause", "resume", "end"]
 
 
 class _End(msgspec.Struct, tag="end"):
@@ -32,7 +32,8 @@ class NativeAudio(IngestProtocol):
             return [message]
         if not isinstance(frame := _read(message, _AudioFrame), _AudioFrame):
             raise InputError(
-                'the only text frames are {"type":"pause"}, "resume" and "end"; audio is binary'
+                'the only text frames are {"type":"pause"}, "resume", "flush" and "end"; '
+                "audio is binary"
             )
         return [End(None) if frame.type == "end" else frame.type]
 
