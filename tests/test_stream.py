@@ -1,6 +1,9 @@
 """The asyncio stream, and what else a Python program sees of the package."""
 
 import asyncio
+import importlib.util
+import subprocess
+import sys
 import threading
 from typing import get_args
 
@@ -185,14 +188,13 @@ async def main() -> None:
 """
 
 
-def test_every_event_class_is_exported_and_mypy_narrows_on_them(tmp_path, monkeypatch):
-    try:
-        from mypy import api
-    except ImportError:
+def test_every_event_class_is_exported_and_mypy_narrows_on_them(tmp_path):
+    if not importlib.util.find_spec("mypy"):
         unavailable("mypy is not installed: add the `lint` extra")
     assert all(getattr(streamer, kind.__name__) is kind for kind in get_args(Event))
     cases = " | ".join(f"{kind.__name__}()" for kind in get_args(Event))
     (tmp_path / "program.py").write_text(PROGRAM % cases)
-    monkeypatch.chdir(ROOT)  # for the cache that the project's own check leaves
-    report, _, status = api.run([str(tmp_path / "program.py")])
-    assert status == 0, report
+    # Not in this process, whose garbage collector it would retune. ROOT has the project's cache.
+    command = [sys.executable, "-m", "mypy", tmp_path / "program.py"]
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout
