@@ -58,7 +58,18 @@ def main() -> None:
     with socket.create_server(("127.0.0.1", 0)) as free:
         url = f"mqtt://127.0.0.1:{(port := free.getsockname()[1])}"
     mosquitto = shutil.which("mosquitto") or "/usr/sbin/mosquitto"
-    serve = ["-m", "streamer", "serve", "--port", "0", "--mqtt", url, "--cluster", "benchmark"]
+    serve = [
+        "-m",
+        "streamer",
+        "serve",
+        "--no-words",
+        "--port",
+        "0",
+        "--mqtt",
+        url,
+        "--cluster",
+        "benchmark",
+    ]
     broker = psutil.Popen([mosquitto, "-p", str(port)], stderr=subprocess.DEVNULL)
     node = psutil.Popen([sys.executable, *serve], stderr=subprocess.PIPE)
     try:

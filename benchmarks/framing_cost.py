@@ -63,7 +63,7 @@ def serving(calls: int) -> Iterator[tuple[psutil.Process, int]]:
     own, theirs, *_ = every = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {theirs})
     options = "--port", "0", "--model", "open", "--no-words", "--max-calls", str(calls)
-    command = [sys.executable, "-m", "streamer", "serve", *options]
+    command = [sys.executable, "-m", "streamer", "serve", "--no-words", *options]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         os.sched_setaffinity(0, {own})
         try:

@@ -108,11 +108,11 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=30)
     parser.add_argument("--model", default="default")
     parser.add_argument("--roles", default="none")
-    parser.add_argument("--words", action="store_true")
+    parser.add_argument("--words", action=argparse.BooleanOptionalAction, help="as for serve")
     parser.add_argument("--twilio", action="store_true", help="for two channels at 8 kHz")
     args = parser.parse_args()
     options = ["--port", "0", "--model", args.model, "--max-calls", str(args.calls)]
-    options += ["--words"] * args.words
+    options += {None: [], True: ["--words"], False: ["--no-words"]}[args.words]
     command = [sys.executable, "-m", "streamer", "serve", *options]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:

@@ -12,8 +12,8 @@ import numpy as np
 from streamer.audio.frames import PHONE_RATE, WIDE_RATE, check_format
 from streamer.audio.vad import load_network
 from streamer.bundle import load_bundle, load_speaker_model
-from streamer.dialogue.rules import make_rules
-from streamer.errors import BundleError, NetworkError
+from streamer.dialogue.rules import PhraseRule, make_rules
+from streamer.errors import BundleError, NetworkError, RuleError
 from streamer.session.call import Call
 from streamer.session.chat import Chat
 from streamer.session.conversation import Conversation, Policy
@@ -22,7 +22,8 @@ from streamer.speakers.enrolment import enrol
 from streamer.speakers.roles import Roles, parse_roles
 from streamer.speakers.spec import Defaults, PartySpec
 from streamer.stream import Stream
-from streamer.words.transcriber import Transcriber
+from streamer.words.languages import SUPPORTED
+from streamer.words.transcriber import WordsPolicy
 from streamer.words.whisper import Whisper
 from streamer.words.whisper_files import prepare_whisper
 
@@ -43,14 +44,16 @@ class Tracker:
         enroll: Mapping[str, str | Path] | None = None,
         speaker_model: str | Path | None = None,
         words: bool | str | Path = False,
+        transcripts: bool = True,
         mask: bool = True,
         hindsight: bool = False,
     ) -> None:
         """`model` is `default`, `open`, or a folder. `alerts` replaces the default rules.
 
-        `enroll` maps `NAME` or `NAME:ROLE` to a sample of that voice. `words` turns transcripts
-        on, and may name a Whisper size or folder. `mask` hides numbers in all text. With
-        `hindsight`, a call gives no events until `end`, and then all of them, rescored.
+        `enroll` maps `NAME` or `NAME:ROLE` to a sample of that voice. `words` has spoken words
+        scored, and may name a Whisper size or folder; without `transcripts`, their text stays in
+        the call. `mask` hides numbers in all text. With `hindsight`, a call gives no events until
+        `end`, and then all of them, rescored.
         """
         self.bundle = load_bundle(model)
         if self.bundle.review and not hindsight:
@@ -61,11 +64,15 @@ class Tracker:
         self.score_agents = score_agents
         rules = make_rules(alerts, self.bundle.description.labels, score_agents)
         self._policy = Policy(self.bundle, rules, mask, hindsight)
+        self._phrase_rules = [rule for rule in rules if isinstance(rule, PhraseRule)]
+        self._check_phrases_are_not_masked()
         if speaker_model:
             self._speaker_model = FilterBankSpeakerModel(Path(speaker_model))
         self._known = enrol(self._speaker_model, enroll) if enroll else []
-        self._whisper = _load_whisper("base" if words is True else words) if words else None
-        if self._whisper and self.bundle.text_encoder:
+        self.whisper = _load_whisper("base" if words is True else words) if words else None
+        watched = {rule.role for rule in self._phrase_rules if rule.role}
+        self._words = WordsPolicy(self.whisper, transcripts, watched) if self.whisper else None
+        if self.whisper and self.bundle.text_encoder:
             self.bundle.text_encoder.load()
 
     def open_call(
@@ -86,6 +93,7 @@ class Tracker:
         Channels that carry the same sound are one signal, unless they are said to be `separate`.
         """
         check_format(rate, channels)
+        self.check_rules_for_audio()
         spec = PartySpec(
             channels,
             _stated(roles),
@@ -95,8 +103,7 @@ class Tracker:
             self.score_agents,
             lambda: self._speaker_model,
         )
-        transcriber = Transcriber(self._whisper) if self._whisper else None
-        return Call(self._open(call, metadata), spec, rate, transcriber, separate)
+        return Call(self._open(call, metadata), spec, rate, self._words, separate)
 
     def open_stream(
         self,
@@ -127,6 +134,12 @@ class Tracker:
         assigner = defaults.assigner(_stated(roles), self.score_agents)
         return Chat(self._open(call, metadata), assigner)
 
+    def check_rules_for_audio(self) -> None:
+        """Refuse a rule that a chat could raise, but no call."""
+        if self._phrase_rules and not self.whisper:
+            name = self._phrase_rules[0].name
+            raise RuleError(f"the phrase rule {name!r} can never fire, since words are off")
+
     def warm_up(self) -> None:
         """Do now the loading that the first calls would otherwise wait for."""
         for rate in (PHONE_RATE, WIDE_RATE):
@@ -137,6 +150,17 @@ class Tracker:
     @cached_property
     def _speaker_model(self) -> SpeakerModel:
         return load_speaker_model(self.bundle)
+
+    def _check_phrases_are_not_masked(self) -> None:
+        """Rules see the masked text."""
+        for rule in self._phrase_rules:
+            for phrase in rule.phrases:
+                masked = (self._open(None, None).mask("", phrase, code) for code in SUPPORTED)
+                if phrase not in masked:
+                    raise RuleError(
+                        f"the phrase rule {rule.name!r} can never hear {phrase!r}, which is "
+                        "masked; leave out its numbers and addresses, or use --keep-numbers"
+                    )
 
     def _open(self, call: str | None, metadata: Mapping[str, str] | None) -> Conversation:
         name = uuid.uuid4().hex[:12] if call is None else call

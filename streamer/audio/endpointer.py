@@ -17,7 +17,8 @@ BLOCK_S = 2.0  # the most audio that is framed at a time
 # These count frames.
 _TICK = 32
 _LEAD_IN = 2  # before the speech, that its features also see: the VAD starts late
-_MARGIN = 7
+_MARGIN = 7  # before the speech, for its words
+_TAIL = 6  # after it. That is less than the closing pause, so its words can be begun sooner
 _ECHO_REACH = round(echo.MAX_DELAY_S / FRAME_S)
 _BLOCK_FRAMES = round(BLOCK_S / FRAME_S) + 16  # the resampler delivers in bursts
 _REPLAY_FRAMES = MAX_SPEECH + CLOSING_PAUSE + _ECHO_REACH
@@ -129,6 +130,16 @@ class Endpointer:
             return None
         return self._utterance(channel, span)
 
+    def closing(self, channel: int) -> Utterance | None:
+        """Once in each pause: the utterance exactly as it will be, if the pause goes on."""
+        if not self._layout_known or channel >= len(self._segmenters):
+            return None
+        span = self._segmenters[channel].open
+        if not span or self._frame < span.end + _TAIL or self._foreseen[channel] == span:
+            return None
+        self._foreseen[channel] = span
+        return self._utterance(channel, span)
+
     def _begin(self, origin_s: float) -> None:
         self._framer, self._origin_s = Framer(self.rate, self.channels), origin_s
         self._kept = np.zeros((_KEPT_FRAMES, self.channels, self._framer.frame_size), np.float32)
@@ -141,6 +152,7 @@ class Endpointer:
         self._segmenters = [Segmenter(frame) for _ in range(signals)]
         self._published: deque[tuple[int, Closed]] = deque(maxlen=8 * signals)
         self._announced = [False] * signals
+        self._foreseen: list[Closed | None] = [None] * signals
         self._frame = frame
         self._replay_from: int | None = None
 
@@ -234,8 +246,8 @@ class Endpointer:
         earlier = (other.end for own, other in self._published if own == channel and other != span)
         first = max((span.start - _MARGIN, *earlier))
         before = self._samples(channel, first, span.start - _LEAD_IN)
-        last = span.end if self._segmenters[channel].start else min(self._frame, span.end + _MARGIN)
-        after = self._samples(channel, span.end, last)
+        cut = self._segmenters[channel].start == span.end  # the next utterance has what follows
+        after = self._samples(channel, span.end, min(self._frame, span.end + _TAIL * (not cut)))
         return Utterance(channel, start, end, samples, self._framer.rate, before, after)
 
     def _frames(self, start: int, end: int, channel: int | slice = slice(None)) -> Floats:

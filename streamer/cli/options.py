@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from streamer.errors import InputError, RuleError
-from streamer.serve.settings import Settings
+from streamer.serve.settings import MAX_CALLS_BY_VOICE, MAX_CALLS_WITH_WORDS, Settings
 from streamer.speakers.diarizer import MAX_SPEAKERS
 from streamer.speakers.enrolment import parse_name
 from streamer.speakers.roles import parse_roles
@@ -23,13 +23,13 @@ _COUNT = click.IntRange(min=1)
 _settable: dict[str, bool] = {}  # each TOML key, and whether it takes a list
 
 
-def setting(name: str, meaning: str, **details: Any) -> Decorator:
+def setting(name: str, meaning: str, *, negatable: bool = False, **details: Any) -> Decorator:
     """`--some-name` is also ERC_SOME_NAME and the TOML key `some_name`."""
     _settable[name] = details.get("multiple", False)
     if default := getattr(Settings, name, None):
         details["default"] = default
     flag = f"--{name.replace('_', '-')}"
-    if isinstance(details.get("default"), bool):
+    if negatable or isinstance(details.get("default"), bool):
         flag += f"/--no-{flag[2:]}"
     return click.option(
         flag, help=meaning, envvar=f"ERC_{name.upper()}", show_default=True, **details
@@ -45,9 +45,10 @@ def group(*options: Decorator) -> Decorator:
     return apply
 
 
-def words(*, default: bool) -> Decorator:
+def words(meaning: str, *, default: bool | None) -> Decorator:
+    """With neither --words nor --no-words, None has words scored and their text withheld."""
     return group(
-        setting("words", "Transcribe each turn, and score its words too.", default=default),
+        setting("words", meaning, default=default, negatable=True),
         setting("whisper", f"{', '.join(REVISIONS)}, or a folder.", default="base", metavar="NAME"),
         setting("keep_numbers", "Do not mask numbers, addresses or passwords.", is_flag=True),
     )
@@ -61,19 +62,23 @@ def make_settings(values: dict[str, Any]) -> Settings:
         raise click.UsageError(str(error)) from None
 
 
-def make_tracker(values: dict[str, Any]) -> Tracker:
+def make_tracker(values: dict[str, Any], *, audio: bool = True) -> Tracker:
     alerts = click.get_current_context().meta.get("alerts")
     try:
-        return Tracker(
+        tracker = Tracker(
             values["model"],
             alerts=alerts,
-            words=values["words"] and values["whisper"],
+            words=audio and values["words"] is not False and values["whisper"],
+            transcripts=bool(values["words"]),
             hindsight=values.get("hindsight", False),
             mask=not values["keep_numbers"],
             **{name: values[name] for name in ("score_agents", "enroll", "speaker_model")},
         )
+        if audio:
+            tracker.check_rules_for_audio()
     except RuleError as error:
         raise click.UsageError(str(error)) from None
+    return tracker
 
 
 def _read_config(context: click.Context, _: click.Parameter, path: Path | None) -> None:
@@ -199,7 +204,12 @@ platforms = group(
     setting("cluster", "Share calls with the --mqtt broker's nodes of this name.", metavar="NAME"),
 )
 limits = group(
-    setting("max_calls", "Calls held at once.", type=_COUNT),
+    setting(
+        "max_calls",
+        f"Calls held at once.  [default: {MAX_CALLS_WITH_WORDS}; "
+        f"{MAX_CALLS_BY_VOICE} with --no-words]",
+        type=_COUNT,
+    ),
     setting("max_channels", "Channels in a call.", type=click.IntRange(1, 16)),
     setting("max_subscribers", "Sockets on /v1/events.", type=_COUNT),
     setting("max_frame_bytes", "The size of a websocket message.", type=_COUNT),

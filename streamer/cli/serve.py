@@ -22,7 +22,10 @@ log = logging.getLogger(__name__)
 @click.command()
 @options.as_json
 @options.scoring
-@options.words(default=False)
+@options.words(
+    "Also give out transcripts; or hear the voice alone.  [default: score words, give out none]",
+    default=None,
+)
 @options.outlets
 @options.platforms
 @options.limits

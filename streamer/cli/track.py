@@ -41,7 +41,7 @@ Other commands, each with its own --help:
 @click.option("--hindsight", is_flag=True, help="Rescore each file with all of it known.")
 @options.as_json
 @options.scoring
-@options.words(default=True)
+@options.words("Transcribe each turn, and score its words too.", default=True)
 @options.outlets
 @options.config
 @click.version_option(package_name="erc-stream")
@@ -88,7 +88,7 @@ def command(
     from streamer.cli import batch
 
     settings = options.make_settings(values | {"host": "localhost"})  # no port is opened
-    tracker = options.make_tracker(values | ({"words": False} if all(map(is_chat, files)) else {}))
+    tracker = options.make_tracker(values, audio=not all(map(is_chat, files)))
     with rttm_writer(rttm) as record:
         return batch.process(files, tracker, settings, as_json, report, record, values["hindsight"])
 

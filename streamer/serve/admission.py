@@ -13,7 +13,7 @@ from streamer.serve import metrics
 from streamer.serve.engine.scheduler import Engine
 from streamer.serve.engine.sessions import INBOX_S, LiveCall, LiveChat
 from streamer.serve.outlets.hub import Hub
-from streamer.serve.settings import Settings
+from streamer.serve.settings import MAX_CALLS_BY_VOICE, MAX_CALLS_WITH_WORDS, Settings
 from streamer.session.call import Call
 from streamer.session.chat import Chat
 from streamer.speakers.roles import Roles, parse_roles
@@ -33,9 +33,11 @@ class Admission:
         self._tracker, self._hub, self.engine, self.settings = tracker, hub, engine, settings
         roles = parse_roles(settings.roles) if settings.roles else ()
         self.defaults = Defaults(roles, settings.speakers)
+        usual = MAX_CALLS_WITH_WORDS if tracker.whisper else MAX_CALLS_BY_VOICE
+        self.max_calls = settings.max_calls or usual
 
     def check_room(self) -> None:
-        if (state := self.engine.state(self.settings.max_calls)) != "ok":
+        if (state := self.engine.state(self.max_calls)) != "ok":
             metrics.refused_calls.labels(state).inc()
             held = len(self.engine.calls)
             text = f"the server is {state}, with {held} call(s); try another, or try later"

@@ -27,6 +27,8 @@ store_lost_calls = Counter(
 )
 lost_audio = Counter("erc_lost_audio_seconds", "Audio lost before analysis", registry=REGISTRY)
 skipped_partials = Counter("erc_skipped_partials", "Partials dropped under load", registry=REGISTRY)
+words_enabled = Gauge("erc_words_enabled", "1 if spoken words are scored", registry=REGISTRY)
+transcripts = Counter("erc_transcripts", "Turns that were transcribed", registry=REGISTRY)
 skipped_transcripts = Counter(
-    "erc_skipped_transcripts", "Turns scored by voice alone under load", registry=REGISTRY
+    "erc_skipped_transcripts", "Turns whose words were skipped under load", registry=REGISTRY
 )

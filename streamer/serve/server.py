@@ -47,7 +47,7 @@ class Server:
 @asynccontextmanager
 async def serving(settings: Settings, tracker: Tracker) -> AsyncIterator[Server]:
     hub = Hub()
-    engine, link = Engine(hub), None
+    engine, link = Engine(hub, tracker.whisper), None
     # The stack unwinds from the bottom: calls end, subscribers hear of it, then the broker does.
     async with AsyncExitStack() as stack:
         history = await stack.enter_async_context(outlets(hub, settings, lambda: link))
@@ -72,7 +72,7 @@ def _application(admission: Admission, hub: Hub) -> web.Application:
     settings, engine = admission.settings, admission.engine
 
     async def health(_: web.Request) -> web.Response:
-        state = engine.state(settings.max_calls)
+        state = engine.state(admission.max_calls)
         return web.json_response({"status": state}, status=200 if state == "ok" else 503)
 
     async def prometheus(request: web.Request) -> web.Response:

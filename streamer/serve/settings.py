@@ -9,6 +9,7 @@ from pathlib import Path
 from streamer.errors import InputError
 
 MIN_TOKEN_LENGTH = 32
+MAX_CALLS_WITH_WORDS, MAX_CALLS_BY_VOICE = 120, 250
 _PRIVATE_KEYS = {"from", "to", "ani", "dnis", "dtmf", "digit", "token"}
 
 
@@ -48,7 +49,7 @@ class Settings:
     roles: str = ""
     speakers: int | None = None
     metadata: tuple[str, ...] = ("queue", "agent")
-    max_calls: int = 250
+    max_calls: int | None = None  # by default, what two cores hold
     max_channels: int = 8
     max_subscribers: int = 1000
     max_frame_bytes: int = 16 << 20

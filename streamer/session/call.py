@@ -1,25 +1,29 @@
 """One call: audio in, events out."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Literal
 
 import numpy as np
+from msgspec.structs import replace
 
 from streamer.audio.endpointer import Copies, Endpointer
 from streamer.audio.frames import SampleReader, Samples
 from streamer.audio.vad import Activity, Job, detect
 from streamer.audio.vad_events import Layout, Lost, Onset, Paused, Quiet, Utterance, VadEvent
 from streamer.errors import InputError
-from streamer.events import Event, Hindsight, Party, SpeechStart, Summary
+from streamer.events import Event, Hindsight, Party, SpeechStart, Summary, Turn
 from streamer.session.conversation import Conversation
 from streamer.session.scorer import TurnInput
 from streamer.speakers.assignment import ByVoice, Segment, SpeakerAssignment
 from streamer.speakers.spec import PartySpec
-from streamer.words.transcriber import Transcriber
+from streamer.words.transcriber import Transcriber, WordsPolicy, WordsRequest
+from streamer.words.whisper import Speech
 
 Control = Lost | Literal["flush", "pause", "resume", "end"]
+Step = Event | WordsRequest
 _PARTIAL_AFTER_S = 1.0
+_RISING_AROUSAL, _FALLING_SENTIMENT = 0.3, -0.3
 
 
 def check_skip(seconds: float) -> None:
@@ -31,8 +35,9 @@ class Call:
     """Made by `Tracker.open_call`. Use it from one thread at a time.
 
     `push` is three steps, which a server takes apart to batch the VAD over its calls:
-    `prepare_vad`, then `vad.detect` and `endpoint`, then `score`. The steps that find speech, with
-    `control` and `ongoing`, may run on another thread than `score` and `preview`.
+    `prepare_vad`, then `vad.detect` and `endpoint`, then `score`. With `steps` in place of that, it
+    batches their words too. What finds speech, with `control`, `ongoing` and `closing`, may run
+    on another thread than `score`, `steps`, `preview` and `anticipate`.
     """
 
     def __init__(
@@ -40,13 +45,13 @@ class Call:
         conversation: Conversation,
         spec: PartySpec,
         rate: int,
-        transcriber: Transcriber | None,
+        words: WordsPolicy | None,
         separate: bool,
     ) -> None:
         """With `separate`, several channels are never taken for copies of one signal."""
         self.id, self.rate, self.channels = conversation.timeline.call, rate, spec.channels
-        self.transcribes = transcriber is not None
-        self._conversation, self._spec, self._transcriber = conversation, spec, transcriber
+        self._conversation, self._spec, self._words = conversation, spec, words
+        self._transcriber = Transcriber()
         copies: Copies = "apart" if separate else "mix while alike" if spec.fits_channels else "mix"
         self._endpointer = Endpointer(rate, spec.channels, spec.diarizes, copies)
         self._reader = SampleReader(spec.channels)
@@ -133,30 +138,48 @@ class Call:
 
     def ongoing(self) -> list[Utterance]:
         """The scored utterances that have gone on long enough for a `preview`."""
-        assignment = self._assignment
-        parties = assignment.parties if assignment else []
-        mixed = isinstance(assignment, ByVoice)
-        channels = [0] if mixed else [party.channel or 0 for party in parties if party.scored]
+        channels = self._channels_of(lambda party: party.scored)
         found = (self._endpointer.ongoing(channel, _PARTIAL_AFTER_S) for channel in channels)
         return [utterance for utterance in found if utterance]
 
-    def score(self, found: Sequence[VadEvent], transcribe: bool = True) -> list[Event]:
+    def closing(self) -> list[Utterance]:
+        """The utterances that have newly reached a pause, in which `anticipate` may be asked."""
+        channels = self._channels_of(self._words.wants) if self._words else []
+        return [utterance for utterance in map(self._endpointer.closing, channels) if utterance]
+
+    def score(self, found: Sequence[VadEvent]) -> list[Event]:
         """Turn what the endpointer found into events. It must come in the endpointer's order."""
-        events = self._start() if self._assignment else []
+        events = []
+        for step in self.steps(found):
+            if not isinstance(step, WordsRequest):
+                events.append(step)
+            elif self._words:
+                (step.transcript,) = self._words.whisper.transcribe([step.speech])
+        return events
+
+    def steps(self, found: Sequence[VadEvent]) -> Iterator[Step]:
+        """As `score`, but the reader answers each request for words before it reads on."""
+        yield from self._start() if self._assignment else []
         for item in found:
-            if self._transcriber and isinstance(item, Layout | Lost | Paused):
+            if isinstance(item, Layout | Lost | Paused):
                 self._transcriber.forget_speech()
             if isinstance(item, Layout):
-                events += self._set_layout(item.one_signal)
+                yield from self._set_layout(item.one_signal)
             elif isinstance(item, Quiet):
-                events += self._conversation.timeline.add_quiet(item.time)
+                yield from self._conversation.timeline.add_quiet(item.time)
             elif isinstance(item, Lost):
                 self._unreported_gap_s += item.seconds
-                events += self._report_gap()
+                yield from self._report_gap()
             elif self._assignment and not isinstance(item, Paused):
                 # With no assignment, the options were refused and the call can only end.
-                events += self._take_speech(item, self._assignment, transcribe)
-        return events
+                yield from self._take_speech(item, self._assignment)
+
+    def anticipate(self, utterance: Utterance) -> Speech | None:
+        """What `steps` will ask the words of, if the utterance closes as it is."""
+        assert self._assignment and self._words
+        party, first_part, *_ = next(self._assignment.assign(utterance))
+        wanted = self._words.wants(party)
+        return self._transcriber.prepare(party.speaker, first_part) if wanted else None
 
     def preview(self, utterance: Utterance) -> list[Event]:
         """Score the voice of an utterance that is still going on."""
@@ -210,34 +233,57 @@ class Call:
         seconds, self._unreported_gap_s = self._unreported_gap_s, 0.0
         return [self._conversation.add_gap(seconds)]
 
+    def _channels_of(self, chosen: Callable[[Party], bool]) -> list[int]:
+        """On a mixed line, anybody may be speaking."""
+        if isinstance(assignment := self._assignment, ByVoice):
+            return [0]
+        parties = assignment.parties if assignment else []
+        return [party.channel or 0 for party in parties if chosen(party)]
+
     def _take_speech(
-        self, speech: Onset | Utterance, assignment: SpeakerAssignment, transcribe: bool
-    ) -> list[Event]:
-        conversation, events = self._conversation, []
+        self, speech: Onset | Utterance, assignment: SpeakerAssignment
+    ) -> Iterator[Step]:
+        conversation, words = self._conversation, self._words
         if isinstance(speech, Onset):
             mixed = isinstance(assignment, ByVoice)
             speaker = None if mixed else assignment.parties[speech.channel].speaker
             fields = {"channel": speech.channel, "speaker": speaker, "start": speech.start}
-            return [conversation.timeline.next_event(SpeechStart, **fields)]
+            yield conversation.timeline.next_event(SpeechStart, **fields)
+            return
         for segment in assignment.assign(speech):
             if not (turn := self._measure(segment)):
                 continue
             segment.accept()
-            speaker, utterance = turn.party.speaker, segment.utterance
-            if not transcribe:
-                conversation.note_missed_words()
-            elif transcriber := self._transcriber:
-                (heard,) = transcriber.whisper.transcribe([transcriber.prepare(speaker, utterance)])
-                transcriber.accept(speaker, heard)
-                text, language, _ = heard
-                if text and language:
-                    text = conversation.mask(speaker, text, language)
-                elif language:
-                    conversation.note_missed_words()
-                turn = turn._replace(text=text, language=language)
-            events += conversation.join(turn.party, assignment.why_unscored)
-            events += conversation.add_turn(turn)
-        return events
+            if words and words.wants(turn.party):
+                turn = yield from self._add_words(turn, segment.utterance)
+            yield from conversation.join(turn.party, assignment.why_unscored)
+            for event in conversation.add_turn(turn):
+                private = words and not words.published and isinstance(event, Turn)
+                yield replace(event, text=None) if private else event
+
+    def _add_words(
+        self, turn: TurnInput, utterance: Utterance
+    ) -> Generator[WordsRequest, None, TurnInput]:
+        conversation, speaker = self._conversation, turn.party.speaker
+        speech = self._transcriber.prepare(speaker, utterance)
+        yield (request := WordsRequest(speech, turn.party.scored, self._is_rising(turn)))
+        if request.transcript is None:
+            conversation.note_missed_words()
+            return turn
+        self._transcriber.accept(speaker, request.transcript)
+        text, language, _ = request.transcript
+        if text and language:
+            text = conversation.mask(speaker, text, language)
+        elif language:
+            conversation.note_missed_words()
+        return turn._replace(text=text, language=language)
+
+    def _is_rising(self, turn: TurnInput) -> bool:
+        if not turn.voice:
+            return False
+        by_voice = self._conversation.preview(turn)
+        arousal, sentiment = by_voice.arousal or 0, by_voice.sentiment or 0
+        return arousal > _RISING_AROUSAL or sentiment < _FALLING_SENTIMENT
 
     def _measure(self, segment: Segment) -> TurnInput | None:
         """None if it is not speech. The voice of a party who is not scored is never measured."""

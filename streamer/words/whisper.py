@@ -25,7 +25,7 @@ _GAP = 20 * FRAME  # samples of silence between utterances
 _MAX_CONTEXT_S, _CARRIED_S = 10, 5
 _TOKENS_PER_SECOND, _SPARE_TOKENS = 8, 8  # more than anyone says
 _NO_SPEECH, _LOW_LOG_PROB = 0.6, -1.0  # together, Whisper's own test of a segment with no speech
-_SURE_NO_SPEECH, _DOUBTFUL_LOG_PROB = 0.9, -0.5
+_SURE_NO_SPEECH = 0.9
 _OTHER_LANGUAGE = -2.0  # log odds of the speaker's language, in one turn
 _CLOSING_MARKS = ".,;:?!… "  # at the start, they belong to the utterance before
 _ISO_CODES = {"jw": "jv"}  # where Whisper's differ
@@ -50,6 +50,10 @@ class Speech(NamedTuple):
     samples: Floats
     rate: int
     context: Context = Context()
+
+    def same_as(self, other: "Speech") -> bool:
+        """Whether they are sure to get the same transcript."""
+        return self.context is other.context and np.array_equal(self.samples, other.samples)
 
 
 class Transcript(NamedTuple):
@@ -131,8 +135,7 @@ class Whisper:
         decoding, (belief, said, _), speech = heard.decoding, heard.context, heard.speech
         text, looped = _clean(self._tokenizer.decode(decoding.tokens))
         looped |= len(decoding.tokens) == decoding.max_tokens
-        log_prob = decoding.log_prob / (len(decoding.tokens) + 1)
-        unsure = log_prob < (_DOUBTFUL_LOG_PROB if said else _LOW_LOG_PROB)
+        unsure = decoding.log_prob / (len(decoding.tokens) + 1) < _LOW_LOG_PROB
         wordless = not text or (unsure and heard.suspect)
         if said and (wordless or looped):
             # After earlier speech Whisper may stop short, loop, or make words of a noise.

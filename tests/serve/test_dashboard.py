@@ -23,6 +23,7 @@ from support import (
 )
 
 from streamer.serve.auth import sign_token
+from streamer.serve.engine import words_queue
 from streamer.serve.server import serving
 from streamer.serve.settings import Settings
 from streamer.storage.history import History
@@ -224,3 +225,18 @@ async def test_a_call_cut_off_by_a_crash_reopens_with_its_summary(page, serve, t
     await page.get_by_role("link", name="cut off").click()
     await expect(page.locator("main .state")).to_have_text("Unfinished")
     await expect(page.locator(".summary")).to_contain_text("Nobody spoke for 0:06 of 0:11")
+
+
+async def test_a_banner_says_when_words_are_being_skipped(
+    page, reading, phone_call, busy_whisper, monkeypatch
+):
+    async with serving(Settings(port=0), reading) as server:
+        await page.goto(server.dashboard)
+        await expect(page.locator("#connection")).to_have_text("Connected")
+        banner = page.get_by_text("skipping the words")
+        await expect(banner).to_be_hidden()
+        async with busy_whisper(server), dial(server, f"/v1/audio?{PHONE}") as socket:
+            await play(socket, phone_call[: 3 * 8000])
+            await expect(banner).to_be_visible()
+        monkeypatch.setattr(words_queue, "_SKIPPING_SHOWN_S", 0)
+        await expect(banner).to_be_hidden()

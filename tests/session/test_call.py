@@ -42,7 +42,7 @@ def test_a_call_gives_the_events_of_the_contract(tracker, example):
         *("v", "type", "call", "seq", "turn", "channel", "speaker", "role", "start", "end"),
         "inputs",
         *("emotion", "confidence", "shift", "sentiment", "text", "probabilities", "prosody"),
-        *("attended", "arousal"),
+        *("attended", "arousal", "language"),
     }
 
 

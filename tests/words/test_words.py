@@ -4,14 +4,12 @@ import numpy as np
 import pytest
 from support import (
     EXAMPLE,
-    PHONE,
     RATE,
     dial,
     free_port,
     hear,
     json_lines,
     of_type,
-    play,
     read_all,
     run,
     turns,
@@ -22,8 +20,6 @@ from streamer.audio.files import read_audio
 from streamer.evaluation.clips import load_wave
 from streamer.evaluation.labelled import read_manifest
 from streamer.events import Alert
-from streamer.serve.server import serving
-from streamer.serve.settings import Settings
 from streamer.words.whisper import Context, Speech, Whisper
 
 
@@ -91,20 +87,6 @@ def test_neutral_words_do_not_hide_an_angry_voice(reading, data):
     audio = np.concatenate([np.pad(load_wave(clip.path), 6000) for clip in angry])
     found = [turn for turn in turns(hear(reading, audio, speakers=1)) if turn.text]
     assert sum(turn.emotion == "angry" for turn in found) >= 5
-
-
-async def test_words_give_way_under_load_and_no_call_is_refused(reading, phone_call):
-    async def one_call(server):
-        async with dial(server, f"/v1/audio?{PHONE}") as socket:
-            await play(socket, phone_call[: 5 * 8000])
-            return {tuple(turn["inputs"]) for turn in of_type("turn", await read_all(socket))}
-
-    async with serving(Settings(port=0), reading) as server:
-        assert await one_call(server) == {("voice", "words")}
-        while not server.engine.load.transcribers.locked():
-            await server.engine.load.transcribers.acquire()
-        assert await one_call(server) == {("voice",)}
-        assert server.engine.state(250) == "ok"
 
 
 def test_a_report_a_complaint_sarcasm_and_thanks_differ(tracker):

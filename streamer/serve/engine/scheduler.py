@@ -1,18 +1,19 @@
 """Run many live calls off the event loop.
 
 One thread runs the VAD for all calls in batches. A pool, with a thread for each core, scores their
-utterances; each call's are scored one after another, so its events keep their order.
+utterances; each call's are scored one after another, so its events keep their order. A turn that
+needs words leaves the pool, to wait in the words queue.
 """
 
 import asyncio
 import logging
 import os
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager
 from functools import partial
-from typing import Literal
+from typing import Literal, TypeVar
 
 from streamer.audio.encodings import Encoding
 from streamer.audio.vad_events import VadEvent
@@ -22,9 +23,12 @@ from streamer.serve import metrics
 from streamer.serve.engine.load import LoadShedder
 from streamer.serve.engine.sessions import INBOX_S, End, LiveCall, LiveChat, VadResult
 from streamer.serve.engine.vad_batch import BatchItem, find_speech
+from streamer.serve.engine.words_queue import WordsQueue
 from streamer.serve.outlets.hub import Hub
-from streamer.session.call import Call
+from streamer.session.call import Call, Step
 from streamer.session.chat import Chat
+from streamer.words.transcriber import WordsRequest
+from streamer.words.whisper import Whisper
 
 SHUTDOWN = "the server is shutting down"
 FAULT = "an internal fault ended this call"
@@ -33,13 +37,15 @@ _REST_PER_CALL_S, _MAX_REST_S = 0.0004, 0.07
 _RECORDINGS_PER_BATCH = 4
 _START_WITHOUT_AUDIO_S = 1.0  # its sender may be waiting for `call_start`
 
+Result = TypeVar("Result")
+
 log = logging.getLogger(__name__)
 
 
 class Engine:
     """A call's first event is published after `open` returns, so its opener can subscribe first."""
 
-    def __init__(self, hub: Hub) -> None:
+    def __init__(self, hub: Hub, whisper: Whisper | None) -> None:
         cores = (
             len(os.sched_getaffinity(0))
             if hasattr(os, "sched_getaffinity")
@@ -47,6 +53,7 @@ class Engine:
         )
         self.calls: dict[str, LiveCall | LiveChat] = {}
         self.load = LoadShedder(cores)
+        self.words = WordsQueue(whisper, max(1, cores - 1))  # a core is left for voices
         self._hub = hub
         self._vad_executor = ThreadPoolExecutor(1, "vad")
         self._pool = ThreadPoolExecutor(max(2, cores), "score")
@@ -90,6 +97,7 @@ class Engine:
             await asyncio.wait([detecting])
             self._vad_executor.shutdown()
             self._pool.shutdown()
+            await self.words.close()
 
     async def drain(self, timeout_s: float | None = None) -> None:
         """Take no more calls, and wait for the open ones to end."""
@@ -109,14 +117,14 @@ class Engine:
             for live, arrived in arrivals.items():
                 if (result := results.get(live)) is None:
                     live.abandon()
-                    result = VadResult([], [], End(FAULT))
+                    result = VadResult([], End(FAULT))
                 if any(result) and not live.finished.is_set():
                     metrics.queue_depth.inc(result.utterances)
                     live.results.put_nowait((arrived, result))
             await asyncio.sleep(min(_MAX_REST_S, _REST_PER_CALL_S * (len(self.calls) - 1)))
 
     def _next_batch(self) -> list[BatchItem]:
-        batch, recordings = [], 0
+        batch, recordings, has_time = [], 0, self.words.has_time
         for name, live in list(self.calls.items()):
             if isinstance(live, LiveChat):
                 continue
@@ -127,7 +135,8 @@ class Engine:
                 recordings += 1
                 self.calls[name] = self.calls.pop(name)  # to the back of the line
             due = live.call.seconds >= live.next_partial_s
-            batch.append(BatchItem(live, chunk, due and self._hub.wants("partial", name)))
+            wants_partial = due and self._hub.wants("partial", name)
+            batch.append(BatchItem(live, chunk, wants_partial, has_time and not ahead))
         return batch
 
     def _spawn(
@@ -198,6 +207,10 @@ class Engine:
             self._publish_summary(live.call)
         else:  # no network runs
             self._publish(live.call.score(result.events))
+        for utterance in result.closing:
+            anticipate = partial(live.call.anticipate, utterance)
+            if live.results.empty() and (speech := await self._compute(anticipate)):
+                self.words.begin_early(live.words, speech)
         for utterance in result.ongoing:
             if not (self.load.allows_partials and live.results.empty()):
                 metrics.skipped_partials.inc()
@@ -206,32 +219,35 @@ class Engine:
                 await self._run_in_pool(partial(live.call.preview, utterance))
 
     async def _score_turns(self, live: LiveCall, found: list[VadEvent], arrived: float) -> None:
-        score, load = partial(live.call.score, found), self.load
         if live.ahead:
-            async with (
-                load.background,
-                load.transcribers if live.call.transcribes else nullcontext(),
-            ):
-                await self._run_in_pool(score)
+            async with self.load.background:
+                await self._run_steps(live, found, None)
             return
         # Time that goes on words is no sign of overload, since they give way by themselves.
-        waited_s = time.monotonic() - max(arrived, live.transcribed_at)
-        if live.call.transcribes and await load.acquire_transcriber(arrived):
-            try:
-                await self._run_in_pool(score)
-            finally:
-                load.transcribers.release()
-            live.transcribed_at = time.monotonic()
-            load.note_delay(waited_s)
-        else:
-            metrics.skipped_transcripts.inc(live.call.transcribes)
-            began = time.monotonic()
-            await self._run_in_pool(partial(score, transcribe=False))
-            load.note_delay(waited_s + time.monotonic() - began)
+        since = max(arrived, live.words.answered_at)
+        words_s = await self._run_steps(live, found, arrived)
+        self.load.note_delay(time.monotonic() - since - words_s)
         metrics.delay.observe(time.monotonic() - arrived)
 
+    async def _run_steps(
+        self, live: LiveCall, found: list[VadEvent], arrived: float | None
+    ) -> float:
+        """Give the seconds that went on words. With no time of arrival, they are never skipped."""
+        steps, words_s = live.call.steps(found), 0.0
+        while True:
+            events, request = await self._compute(partial(_until_request, steps))
+            self._publish(events)
+            if request is None:
+                return words_s
+            began = time.monotonic()
+            request.transcript = await self.words.transcribe(live.words, request, arrived)
+            words_s += time.monotonic() - began
+
     async def _run_in_pool(self, job: Callable[[], list[Event]]) -> None:
-        self._publish(await asyncio.get_running_loop().run_in_executor(self._pool, job))
+        self._publish(await self._compute(job))
+
+    async def _compute(self, job: Callable[[], Result]) -> Result:
+        return await asyncio.get_running_loop().run_in_executor(self._pool, job)
 
     def _publish_summary(self, call: Call | Chat) -> None:
         if self._hub.wants("summary", call.id):
@@ -244,3 +260,12 @@ class Engine:
             if isinstance(event, Notice) and event.message not in self._logged_notices:
                 self._logged_notices.add(event.message)
                 log.warning("a party of the call %r is %s", event.call, event.message)
+
+
+def _until_request(steps: Iterator[Step]) -> tuple[list[Event], WordsRequest | None]:
+    events: list[Event] = []
+    for step in steps:
+        if isinstance(step, WordsRequest):
+            return events, step
+        events.append(step)
+    return events, None

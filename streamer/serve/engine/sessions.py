@@ -3,12 +3,13 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 from streamer.audio.encodings import Encoding
 from streamer.audio.vad_events import Lost, Utterance, VadEvent
 from streamer.serve import metrics
+from streamer.serve.engine.words_queue import WordsTicket
 from streamer.session.call import Call, Control
 from streamer.session.chat import Chat
 
@@ -38,8 +39,9 @@ class VadResult(NamedTuple):
     """What was found in one chunk."""
 
     events: list[VadEvent]
-    ongoing: list[Utterance]
-    end: End | None
+    end: End | None = None
+    ongoing: Sequence[Utterance] = ()
+    closing: Sequence[Utterance] = ()
 
     @property
     def utterances(self) -> int:
@@ -76,7 +78,8 @@ class LiveCall(Session[Call]):
         super().__init__(call)
         self.encoding = encoding
         self.results: asyncio.Queue[tuple[float, VadResult]] = asyncio.Queue()  # with their arrival
-        self.next_partial_s = self.transcribed_at = 0.0
+        self.next_partial_s = 0.0
+        self.words = WordsTicket()
         self.fed_bytes = 0
         self._wake = wake
         self._frame_bytes = encoding.dtype.itemsize * call.channels

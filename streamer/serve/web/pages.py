@@ -31,11 +31,11 @@ _FILE_HEADERS = {
 def add_dashboard(
     app: web.Application, admission: Admission, hub: Hub, history: History | None
 ) -> None:
-    settings = admission.settings
+    settings, words = admission.settings, admission.engine.words
 
     async def info(request: web.Request) -> web.Response:
         check_access(request, settings, "watch", None)
-        about = {"history": bool(history), "tokens": settings.has_tokens}
+        about = {"history": bool(history), "tokens": settings.has_tokens, "words": words.state}
         return web.json_response(about, headers=PRIVATE_HEADERS)
 
     files = {

@@ -9,6 +9,8 @@ import { askForToken, clearNotices, complain, showConnection } from "./notices.j
 import { abandonUploads, sendFiles, stopMicrophone, toggleMicrophone } from "./sending.js";
 import { WALL_EVENTS, Wall } from "./wall.js";
 
+const INFO_EVERY_MS = 5000;
+
 const byId = (id) => document.getElementById(id);
 const main = document.querySelector("main");
 
@@ -53,6 +55,7 @@ function noteAddress() {
 
 async function loadInfo(current) {
   const info = await getJson("v1/info");
+  info.skipping = info.words === "skipping";
   if (session !== current) return;
   const first = !current.info;
   current.info = Object.assign(current.info ?? {}, info);
@@ -126,4 +129,6 @@ history.scrollRestoration = "manual";
 addEventListener("hashchange", showPage);
 addEventListener("amend", noteAddress);
 addEventListener("pagehide", () => shown?.address != null && saveScroll(shown.address));
+// A server that cannot be reached has a banner of its own.
+setInterval(() => session?.info && byId("offline").hidden && loadInfo(session).catch(() => {}), INFO_EVERY_MS);
 connect();
