@@ -79,7 +79,9 @@ def command(
         if values["regress"] and not values["features"]:
             raise click.UsageError("--regress needs --features")
         turns = read_labelled(Path(source), data)
-        variant = Variant(**{name: values[name] for name in Variant.__struct_fields__})
+        variant = Variant(
+            **{name: values[name] for name in {*Variant.__struct_fields__} & {*values}}
+        )
         out.mkdir(parents=True, exist_ok=True)
         figures = (_experiment if values["features"] else _adapt)(turns, variant, out, values)
     except ModuleNotFoundError as error:

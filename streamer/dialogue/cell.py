@@ -12,6 +12,7 @@ HISTORY = 64  # turns that attention reaches back, so that hour ten costs what m
 LONG_PAUSE_S = 9.0  # stands for any pause after which a turn is not the same sentence
 # Bundle format 1 fixes the names of the cell's ONNX inputs, these among them.
 VOICE_MASK, TEXT_MASK, PROJECTED = "heard", "read", "digest"
+CONTEXT_MASK = "context"  # marks an unscored party's words; a cell need not have this input
 _PRESENT = np.ones((1, 1), np.float32)
 
 Inputs = dict[str, Floats]  # by ONNX input name; whatever is left out is masked
@@ -30,13 +31,15 @@ class Step(NamedTuple):
     listeners: Floats | None = None  # the next states of all who have spoken, and of one more
 
 
-def make_inputs(voice: VoiceFeatures | None, words: Floats | None, pause_s: float) -> Inputs:
-    """With neither voice nor words, the turn is only context."""
+def make_inputs(
+    voice: VoiceFeatures | None, words: Floats | None, pause_s: float, *, scored: bool = True
+) -> Inputs:
+    """Of words that are not `scored`, the cell takes only the dialogue act, as context."""
     inputs = {"pause": np.array([[min(pause_s, LONG_PAUSE_S)]], np.float32)}
     if voice:
         inputs |= {"voice": voice.vector[None], "cues": voice.cues[None], VOICE_MASK: _PRESENT}
     if words is not None:
-        inputs |= {"words": words[None], TEXT_MASK: _PRESENT}
+        inputs |= {"words": words[None], TEXT_MASK if scored else CONTEXT_MASK: _PRESENT}
     return inputs
 
 
@@ -48,11 +51,16 @@ def compact_inputs(inputs: Inputs, step: Step) -> Inputs | None:
     return small | {PROJECTED: step.projected}
 
 
+def without_words(inputs: Inputs) -> Inputs:
+    return {name: x for name, x in inputs.items() if name not in (TEXT_MASK, CONTEXT_MASK)}
+
+
 class DialogueState:
     def __init__(self, cell: Session) -> None:
         self._cell = cell
         sizes = {port.name: port.shape[-1] for port in cell.get_inputs()}
         self._blank = {name: np.zeros((1, size), np.float32) for name, size in sizes.items()}
+        self.takes_context = CONTEXT_MASK in sizes
         self._parties: dict[Hashable, Floats] = {}
         self._emotion = self._blank["emotion"]
         # Attending to one zero state gives the first turn its zero context.

@@ -108,6 +108,7 @@ class Variant(_Section, frozen=True):
     attention: bool = False
     party_state: bool = True
     emotion_gru: bool = True
+    recurrent: bool = True  # without it, no GRU reaches the output
 
     @property
     def looks_ahead(self) -> bool:
@@ -117,8 +118,27 @@ class Variant(_Section, frozen=True):
 class CellRecipe(_Section, frozen=True):
     width: Count = 32
     party_state: bool = True
+    recurrent: bool = True
     steps: Count = 1000
     rate: Positive = 5e-3
+
+
+class ScriptRecipe(_Section, frozen=True):
+    """How the cell learns words. Shares are of dialogues, or of their speakers."""
+
+    steps: Count = 800
+    rate: Positive = 5e-3
+    typed: Share = 0.3
+    expressive: Share = 0.5
+    strength: tuple[Amount, Amount] = (0.3, 1.2)
+    manner: Amount = 1.0
+    animated: Share = 0.5
+    animation: Amount = 0.8
+    excitable: Share = 0.4
+    excitement: Amount = 1.0
+    shouting: Share = 0.05
+    shout_strength: tuple[Amount, Amount] = (1.1, 1.6)
+    plain: Amount = 1.0
 
 
 class CalibrationRecipe(_Section, frozen=True):
@@ -147,13 +167,19 @@ class FineTuningRecipe(_Section, frozen=True):
     batch: Count = 32
     rate: Positive = 1e-4
     frozen_layers: Annotated[int, Meta(ge=0)] = 1
+    bfloat16: bool = False
 
 
 class WordsRecipe(_Section, frozen=True, tag_field="makes", tag="words"):
     tuning: FineTuningRecipe
     comments: str
     comments_an_epoch: Count = 4000
+    posts: str | None = None
+    routine: str | None = None
+    routine_an_epoch: Count = 1500
+    fragments: Annotated[int, Meta(ge=0)] = 3000  # in each epoch
     ordinary: tuple[str, ...] = ()
+    vocabulary: Count | None = None  # word pieces that are kept; all, if left out
     seed: Seed = 0
 
 
@@ -174,6 +200,7 @@ class BundleRecipe(_Section, frozen=True, tag_field="makes", tag="bundle"):
     projection: ProjectionRecipe = ProjectionRecipe()
     dialogues: DialogueRecipe = DialogueRecipe()
     cell: CellRecipe = CellRecipe()
+    scripts: ScriptRecipe = ScriptRecipe()
     calibration: CalibrationRecipe = CalibrationRecipe()
     # Each label's arousal, which is 0 if left out. With none, the bundle gives no `arousal`.
     arousal: dict[str, Polarity] = {}

@@ -30,7 +30,7 @@ def test_augmented_voices_differ_from_each_other_but_not_between_runs(bundle):
 
 def test_a_dialogue_is_a_stretch_of_a_call_or_one_person_s_labelled_turns(bundle):
     calls = [[LabelledTurn("", str(n), who) for who in "AB" * (1 + n % 12)] for n in range(100)]
-    features = [TurnFeatures([], None)] * sum(map(len, calls))
+    features = [TurnFeatures([], None, True)] * sum(map(len, calls))
     data, rows = CallData(calls, features, read_parts(bundle).step), torch.arange(len(features))
     targets = torch.where(rows % 5 == 0, UNLABELLED, rows % 3)
     # Each turn's features are its row, which shows where a dialogue's turns came from.

@@ -10,7 +10,7 @@ import torch
 from streamer.dialogue.cell import HISTORY, DialogueState, compact_inputs, make_inputs
 from streamer.features.voice import VoiceFeatures
 from streamer.inference import open_network
-from streamer.training.data.batches import Dialogue, TurnInputs, collate, map_fields
+from streamer.training.data.batches import TEXT_FEATURES, Dialogue, TurnInputs, collate, map_fields
 from streamer.training.data.texts import TONES
 from streamer.training.nets.cell import Cell
 from streamer.training.nets.export import export_cell
@@ -28,7 +28,7 @@ TURNS, FEATURES, LABELS = HISTORY + 20, 12, 4
 )
 def step(request):
     torch.manual_seed(0)
-    layers = (torch.nn.Linear(FEATURES, size) for size in (5, 1, len(TONES)))
+    layers = (torch.nn.Linear(FEATURES, size) for size in (5, 1, TEXT_FEATURES))
     step = LiveStep(*layers, Cell(torch.randn(LABELS, 5), 16, Variant(**request.param)))
     for parameter in step.requires_grad_(False).parameters():
         parameter += 0.2 * torch.randn_like(parameter)
@@ -36,13 +36,15 @@ def step(request):
 
 
 def draw_turns(seed, count=TURNS):
-    """Unprojected inputs; about a quarter have no voice, and half no words."""
+    """Unprojected inputs; about a quarter have no voice, and half no words of a scored party."""
     torch.manual_seed(seed)
     voice_mask, text_mask = (torch.rand(2, count, 1) > torch.tensor([[[0.25]], [[0.5]]])).float()
     cues = torch.rand(count, 3) * torch.tensor([-40, 3, 40])
     voice, text = torch.randn(2, count, FEATURES)
     pause = 2 * torch.rand(count, 1)
-    return TurnInputs(voice * voice_mask, cues * voice_mask, pause, voice_mask, text, text_mask)
+    context_mask = (1 - voice_mask) * (1 - text_mask)
+    masked = voice * voice_mask, cues * voice_mask
+    return TurnInputs(*masked, pause, voice_mask, text, text_mask, context_mask)
 
 
 def unroll(cell, inputs, party):
@@ -70,7 +72,8 @@ def test_exported_steps_equal_torch_s_pass_over_the_whole_dialogue(step, tmp_pat
     for party, *parts in zip(parties.tolist(), *(part.numpy() for part in inputs), strict=True):
         turn = TurnInputs(*parts)
         voice = VoiceFeatures(turn.voice_features, turn.cues, None) if turn.voice_mask else None
-        feed = make_inputs(voice, turn.text_features if turn.text_mask else None, turn.pause.item())
+        words = turn.text_features if turn.text_mask or turn.context_mask else None
+        feed = make_inputs(voice, words, turn.pause.item(), scored=not turn.context_mask)
         result = state.try_step(party, feed)
         replayed.append(state.try_step(party, compact_inputs(feed, result)).probabilities[0])
         state.accept(party, result)
@@ -110,6 +113,27 @@ def test_one_party_s_turns_reach_another_s_results_through_dialogue_rnn_alone(st
     assert effect_on_the_other(without_rnn) == 0
 
 
+def test_of_an_unscored_party_s_words_only_the_act_counts(step):
+    inputs, party = draw_turns(1, 24), torch.arange(24) % 2
+    staff = (party == 0)[:, None].float()
+    inputs = inputs._replace(
+        voice_features=torch.randn(24, 5),
+        text_features=torch.randn(24, TEXT_FEATURES),
+        voice_mask=1 - staff,
+        text_mask=1 - staff,
+        context_mask=staff,
+    )
+
+    def effect_of(columns):
+        changed = inputs.text_features.clone()
+        changed[party == 0, columns] *= -3
+        after = unroll(step.cell, inputs._replace(text_features=changed), party)
+        return (after - unroll(step.cell, inputs, party))[party == 1].abs().max()
+
+    assert effect_of(slice(len(TONES))) == 0
+    assert effect_of(slice(len(TONES), None)) > 1e-3
+
+
 def test_a_party_s_state_survives_packing(step):
     vector = torch.randn(2, step.cell.party_size)
     assert torch.equal(step.cell.layout.unpack(vector).pack(), vector)
@@ -132,13 +156,13 @@ def test_the_filter_reads_a_voice_against_its_speaker_s_own_baseline():
     assert last_turn_is_upset(1.5, 1.5, 1.5, 0.5) < 0.1
 
 
-def test_words_never_take_away_from_the_emotion_in_a_voice():
+def test_fusion_shares_out_only_what_the_voice_gives_to_neutral():
     torch.manual_seed(0)
     voice, text, ones = *(4 * torch.randn(2, 500, LABELS)), torch.ones(500, 1)
 
     def fuse(voice_mask, text_mask):
         return Fusion(LABELS)(
-            voice, text, TurnInputs(None, None, None, voice_mask, None, text_mask)
+            voice, text, TurnInputs(None, None, None, voice_mask, None, text_mask, None)
         )
 
     torch.testing.assert_close(fuse(ones, 0 * ones), voice.softmax(1))

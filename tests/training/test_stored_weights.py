@@ -7,7 +7,7 @@ from support import EXAMPLE, ROOT, hear, turns
 
 from streamer import Tracker
 from streamer.bundle import load_bundle
-from streamer.dialogue.cell import DialogueState, make_inputs
+from streamer.dialogue.cell import CONTEXT_MASK, DialogueState, make_inputs
 from streamer.errors import BundleError
 from streamer.evaluation.labelled import read_turns
 from streamer.features.voice import VoiceFeatures
@@ -19,7 +19,9 @@ RELEASED = ROOT / "tests" / "bundles"
 
 
 def ports(network):
-    return [port.name for port in (*network.get_inputs(), *network.get_outputs())]
+    """Those of format 1 as it was released."""
+    names = [port.name for port in (*network.get_inputs(), *network.get_outputs())]
+    return [name for name in names if name != CONTEXT_MASK]
 
 
 def tensors(bundle):
@@ -27,7 +29,7 @@ def tensors(bundle):
 
 
 def play(cell, count=80):
-    """Every output of every step of one random dialogue."""
+    """The results and states of every step of one random dialogue."""
     rng, state, outputs = np.random.default_rng(0), DialogueState(cell), []
     sizes = {port.name: port.shape[-1] for port in cell.get_inputs()}
     for _ in range(count):
@@ -36,7 +38,9 @@ def play(cell, count=80):
         voice, words = (each if rng.random() < 0.7 else None for each in (voice, words))
         step = state.try_step(party := rng.integers(3), make_inputs(voice, words, 2 * rng.random()))
         state.accept(party, step)
-        outputs += [output.ravel() for output in step if output is not None]
+        outputs += [
+            output.ravel() for output in step._replace(projected=None) if output is not None
+        ]
     return np.concatenate(outputs)
 
 
@@ -49,9 +53,11 @@ def test_stored_weights_export_to_the_network_that_is_stored_beside_them(model, 
     rewritten = load_bundle(tmp_path)
     assert ports(rewritten.cell) == ports(stored.cell)
     before, after = tensors(stored), tensors(rewritten)
-    assert before.keys() == after.keys()
-    # One variance for all of the filter's hypotheses is now written once for each.
-    np.testing.assert_equal(after, {n: np.broadcast_to(before[n], after[n].shape) for n in after})
+    assert all(name.startswith("cell.joint.") for name in before.keys() ^ after.keys())
+    for name, values in before.items():
+        # The acts' rows follow the tones'. One variance of the filter may stand for several.
+        kept = after[name][: len(values)] if name.startswith("tone.") else after[name]
+        np.testing.assert_equal(kept, np.broadcast_to(values, kept.shape))
     np.testing.assert_allclose(play(rewritten.cell), play(stored.cell), atol=1e-3, rtol=1e-3)
 
 
@@ -62,7 +68,7 @@ def test_a_released_bundle_adapts_and_keeps_its_names(example, tmp_path):
     )
     adapt(rows, stored, Variant(listener=True, bidirectional=True, attention=True), 2, 0, tmp_path)
     adapted = load_bundle(tmp_path)
-    assert tensors(adapted).keys() == tensors(stored).keys()
+    assert tensors(adapted).keys() >= tensors(stored).keys()
     for name in ("cell", "backward", "review"):
         assert ports(getattr(adapted, name)) == ports(getattr(stored, name))
     found = turns(hear(Tracker(tmp_path, hindsight=True), example))

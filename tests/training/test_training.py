@@ -113,7 +113,8 @@ def check_it_stands_alone_and_knows_new_speakers(corpus, toy, tmp_path):
 def check_a_second_reuses_the_encoder_and_the_features(corpus, toy, example):
     cached = {path.name for path in (corpus / "cache").iterdir()}
     tones = ", ".join(f"{t}.{'shrill' if t == 'angry' else 'calm'} = 1" for t in TONES)
-    other = train(corpus, "other", "--set", "features='encoder'", "--set", f"tones = {{{tones}}}")
+    changes = "features='encoder'", f"tones = {{{tones}}}", "scripts.steps=6"
+    other = train(corpus, "other", *(f"--set={change}" for change in changes))
     chat = Tracker(other).open_chat()
     lines = [chat.say(*line) for line in (("A", "It is blue."), ("B", "You useless idiots!"))]
     assert [turns(events)[0].emotion for events in lines] == ["calm", "shrill"]

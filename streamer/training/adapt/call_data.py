@@ -45,7 +45,12 @@ class CallData:
             if each.text is not None:
                 self.texts[row] = torch.from_numpy(each.text)
         self.voice_mask = torch.tensor([[bool(each.voices)] for each in features]).float()
-        self.text_mask = torch.tensor([[each.text is not None] for each in features]).float()
+        has_text = torch.tensor([[each.text is not None] for each in features])
+        scored = torch.tensor([[each.scored] for each in features])
+        self.text_mask, self.context_mask = (
+            (has_text & scored).float(),
+            (has_text & ~scored).float(),
+        )
         self.pause = torch.tensor([[pause] for call in calls for pause in _pauses(call)])
 
     def dialogue(
@@ -68,6 +73,7 @@ class CallData:
             voice_mask=voice_mask,
             text_features=self.texts[rows],
             text_mask=self.text_mask[rows] * (1 - voice_mask if drop_text else 1),
+            context_mask=self.context_mask[rows],
         )
         return Dialogue(inputs, number_parties(self.people[rows].tolist()), targets[rows])
 

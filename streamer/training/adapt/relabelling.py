@@ -22,6 +22,7 @@ _BY_LABEL = (
     "text.persistence",
     "fusion.voice_calibration.bias",
 )
+_BY_LABEL_TWICE = ("joint.correction.3.weight", "joint.correction.3.bias")
 
 
 def relabel(
@@ -39,10 +40,16 @@ def relabel(
     embedding = weights["voice.embedding.0.weight"].split(cell.voice.input_sizes, 1)
     by_feature, by_label, by_last_label, singles = embedding
     temperature = weights["fusion.voice_calibration.weight"].diagonal().mean()
+    unlabelled, by_voice_label = weights["joint.correction.0.weight"].split(
+        cell.joint.input_sizes, 1
+    )
+    for_voice_and_text = torch.block_diag(mixing, mixing)
     offsets = _mix_offsets(weights["filter.offsets"], mixing, known)
 
     weights |= {name: mixing @ weights[name] for name in _BY_LABEL}
+    weights |= {name: for_voice_and_text @ weights[name] for name in _BY_LABEL_TWICE}
     weights |= {
+        "joint.correction.0.weight": torch.cat((unlabelled, by_voice_label @ mixing.T), 1),
         "filter.offsets": offsets,
         "filter.initial_logits": weights["filter.initial_logits"] @ mixing.T,
         "filter.transition_logits": shifting + staying,

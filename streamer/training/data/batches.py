@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from streamer.training.data.texts import TONES
+from streamer.training.data.texts import ACTS, TONES
 
 CUES = 3  # the size of `VoiceFeatures.cues`
+TEXT_FEATURES = len(TONES) + len(ACTS)
 UNLABELLED = -1  # in place of a label's index
 NEUTRAL = 0  # the first label is the one that ordinary speech has
 
@@ -23,15 +24,16 @@ class TurnInputs(NamedTuple):
     cues: Tensor  # level in dB, length in seconds, clarity in dB
     pause: Tensor  # seconds since the speaker's last turn
     voice_mask: Tensor  # 0 where the turn has no voice, or is not scored; else 1
-    text_features: Tensor  # after the projection: a logit for each tone
-    text_mask: Tensor  # 0 where it has no words; else 1
+    text_features: Tensor  # after the projection: a logit for each tone, and for each act
+    text_mask: Tensor  # 0 where it has no words, or is not scored; else 1
+    context_mask: Tensor  # 1 where it has words and is not scored; else 0
 
     @classmethod
     def voice_only(
         cls, features: Tensor, cues: Tensor, pause: Tensor, mask: Tensor
     ) -> "TurnInputs":
-        no_tones = torch.zeros(*mask.shape[:-1], len(TONES))
-        return cls(features, cues, pause, mask, no_tones, torch.zeros_like(mask))
+        no_words, absent = torch.zeros(*mask.shape[:-1], TEXT_FEATURES), torch.zeros_like(mask)
+        return cls(features, cues, pause, mask, no_words, absent, absent)
 
 
 class Dialogue(NamedTuple, Generic[Inputs]):
@@ -77,6 +79,16 @@ def collate(dialogues: Sequence[Dialogue[Inputs]]) -> Batch[Inputs]:
         _pad(*faces) if faces else None,
         _pad(*(torch.ones_like(dialogue.party, dtype=torch.bool) for dialogue in dialogues)),
     )
+
+
+def concatenate(batches: Sequence[Batch[Inputs]]) -> Batch[Inputs]:
+    """One batch of all their dialogues, padded to the longest. They have no faces."""
+
+    def join(*tensors: Tensor) -> Tensor:
+        return _pad(*(dialogue for tensor in tensors for dialogue in tensor))
+
+    inputs, party, targets, _, mask = zip(*batches, strict=True)
+    return Batch(map_fields(join, *inputs), join(*party), join(*targets), None, join(*mask))
 
 
 def map_fields(function: Callable[..., Tensor], *tuples: Inputs) -> Inputs:

@@ -25,11 +25,14 @@ _UNSCORED_AGENT = 0.2
 _AUTOMATIC_GAIN = 0.3  # lines that hide how loudly someone speaks
 _CONTINUATIONS = 0.12  # turns that go on after a pause too short for a change of emotion
 _SNIPPETS = 0.08
+_CONVERSATIONAL = 0.75  # of the voices that are laid over a script; the rest read aloud
 _WANDER_MEMORY = 0.85  # from one turn to the next
 _FULL_EMOTION_S = 1.0  # a shorter turn, such as "yeah", shows less of an emotion
 
+_CalmTurns = tuple[np.ndarray, np.ndarray, np.ndarray]  # rows, cues and pauses
 
-class _SpeakerTurns(NamedTuple):
+
+class SpeakerTurns(NamedTuple):
     features: np.ndarray
     cues: np.ndarray
     pause: np.ndarray
@@ -112,13 +115,42 @@ class DialogueSynthesiser:
         read = self._ordinary.baselines[:, :-1].mean(axis=0)
         return torch.from_numpy(np.stack((read, spontaneous))).float()
 
-    def draw(self, rng: np.random.Generator, dialogues: int, turns: int) -> Batch[TurnInputs]:
-        """The targets are one-hot, and all zeros where a turn is not scored."""
-        return collate([self._dialogue(rng, turns) for _ in range(dialogues)])
+    @property
+    def size(self) -> int:
+        """Of a turn's features."""
+        return self._offsets.shape[1] - 1
 
-    def _dialogue(self, rng: np.random.Generator, turns: int) -> Dialogue[TurnInputs]:
+    def draw(
+        self, rng: np.random.Generator, dialogues: int, turns: int, *, callers: bool = True
+    ) -> Batch[TurnInputs]:
+        """The targets are one-hot, and all zeros where a turn is not scored."""
+        return collate([self._dialogue(rng, turns, callers) for _ in range(dialogues)])
+
+    def voice_over(
+        self,
+        rng: np.random.Generator,
+        labels: np.ndarray,
+        strengths: np.ndarray,
+        seconds: np.ndarray,
+        manner: float,
+    ) -> SpeakerTurns:
+        """A voice that shows each turn's label so strongly, in turns of about these lengths."""
+        actor, count = self._actors[rng.integers(len(self._actors))], len(labels)
+        labels = np.where(np.isin(labels, actor.labels), labels, NEUTRAL)
+        if self._sides and rng.random() < _CONVERSATIONAL:
+            rows, cues, pause = self._stretch(rng, count)
+        else:
+            rows, cues, pause = self._read_aloud(rng, actor, count)
+        # The shortest turn goes to the shortest sentence, and so on.
+        order = np.argsort(cues[:, DURATION])[np.argsort(np.argsort(seconds))]
+        calm = rows[order], cues[order], pause
+        return self._with_emotions(rng, actor, calm, labels, strengths[:, None], manner)
+
+    def _dialogue(
+        self, rng: np.random.Generator, turns: int, callers: bool
+    ) -> Dialogue[TurnInputs]:
         party = rng.integers(rng.choice(_PARTIES, p=_PARTY_PROBABILITIES), size=turns)
-        speakers = [self._speaker(rng, count) for count in np.bincount(party) if count]
+        speakers = [self._speaker(rng, count, callers) for count in np.bincount(party) if count]
         spoken_order = np.argsort(np.argsort(party, kind="stable"))
         features, cues, pause, targets = (
             torch.from_numpy(np.concatenate(part, dtype=np.float32)[spoken_order])
@@ -129,9 +161,9 @@ class DialogueSynthesiser:
         inputs = TurnInputs.voice_only(features * mask, cues * mask, pause[:, None], mask)
         return Dialogue(inputs, torch.from_numpy(party), targets * mask)
 
-    def _speaker(self, rng: np.random.Generator, turns: int) -> _SpeakerTurns:
+    def _speaker(self, rng: np.random.Generator, turns: int, callers: bool) -> SpeakerTurns:
         recipe, actor = self._recipe, self._actors[rng.integers(len(self._actors))]
-        if self._sides and rng.random() < recipe.callers.share:
+        if callers and self._sides and rng.random() < recipe.callers.share:
             return self._caller(rng, actor, turns)
         continues = rng.random(turns) < _CONTINUATIONS
         continues[0] = False
@@ -154,20 +186,44 @@ class DialogueSynthesiser:
         pause = np.where(
             continues, rng.uniform(0.26, 0.65, turns), rng.uniform(0.3, LONG_PAUSE_S, turns)
         )
-        return _SpeakerTurns(rows[:, :-1], cues, pause, np.eye(self._labels)[labels])
+        return SpeakerTurns(rows[:, :-1], cues, pause, np.eye(self._labels)[labels])
 
-    def _caller(self, rng: np.random.Generator, actor: _Actor, turns: int) -> _SpeakerTurns:
+    def _caller(self, rng: np.random.Generator, actor: _Actor, turns: int) -> SpeakerTurns:
+        recipe, calm = self._recipe.callers, self._stretch(rng, turns)
+        labels = self._label_sequence(rng, recipe, actor.labels, self._priors, turns)
+        # With no calm turn yet to compare against, only plain shouting counts.
+        strength = rng.uniform(*recipe.strength) if labels[0] == NEUTRAL else recipe.steady_strength
+        return self._with_emotions(rng, actor, calm, labels, strength, recipe.manner)
+
+    def _stretch(self, rng: np.random.Generator, turns: int) -> _CalmTurns:
         """Turns that really followed each other, with their own lengths and pauses."""
-        recipe = self._recipe.callers
         side = self._sides[rng.choice(len(self._sides), p=self._side_shares)]
         chosen = (rng.integers(len(side.label)) + np.arange(turns)) % len(side.label)
         rows, cues, pause = _with_level(side), side.cues[chosen], side.pause[chosen]
         baseline = np.average(rows, 0, side.cues[:, DURATION])
-        rows = baseline + rng.uniform(*recipe.liveliness) * (rows[chosen] - baseline)
+        liveliness = rng.uniform(*self._recipe.callers.liveliness)
+        return baseline + liveliness * (rows[chosen] - baseline), cues, pause
 
-        labels = self._label_sequence(rng, recipe, actor.labels, self._priors, turns)
-        # With no calm turn yet to compare against, only plain shouting counts.
-        strength = rng.uniform(*recipe.strength) if labels[0] == NEUTRAL else recipe.steady_strength
+    def _read_aloud(self, rng: np.random.Generator, actor: _Actor, turns: int) -> _CalmTurns:
+        """An ordinary speaker's turns; failing those, the actor's neutral ones."""
+        pause = rng.uniform(0.3, LONG_PAUSE_S, turns)
+        if not (ordinary := self._ordinary):
+            chosen = actor.draw_rows(rng, np.full(turns, NEUTRAL))
+            return actor.rows[chosen], actor.cues[chosen], pause
+        chosen = rng.integers(len(ordinary.deviations), size=turns)
+        baseline = ordinary.baselines[rng.integers(len(ordinary.baselines))]
+        return baseline + ordinary.deviations[chosen], ordinary.cues[chosen], pause
+
+    def _with_emotions(
+        self,
+        rng: np.random.Generator,
+        actor: _Actor,
+        calm: _CalmTurns,
+        labels: np.ndarray,
+        strength: float | np.ndarray,
+        most_manner: float,
+    ) -> SpeakerTurns:
+        rows, cues, pause = calm
         acted = actor.rows[actor.draw_rows(rng, labels)] - actor.baseline
         offsets = (acted + self._offsets[labels]) / 2 + self._styles(rng)[labels]
         shown = (labels != NEUTRAL) * np.sqrt((cues[:, DURATION] / _FULL_EMOTION_S).clip(max=1))
@@ -176,11 +232,11 @@ class DialogueSynthesiser:
 
         # A lively or a low voice that stays so is that person's manner.
         direction = self._offsets[rng.choice(self._labels, p=self._priors / self._priors.sum())]
-        manner = recipe.manner * rng.random() * direction
-        rows += self._wander(rng, turns, recipe.wander)
+        manner = most_manner * rng.random() * direction
+        rows += self._wander(rng, len(labels), self._recipe.callers.wander)
         rows += manner + self._jitter(rng)
         cues[:, LEVEL] = rows[:, -1]
-        return _SpeakerTurns(rows[:, :-1], cues, pause, np.eye(self._labels)[labels])
+        return SpeakerTurns(rows[:, :-1], cues, pause, np.eye(self._labels)[labels])
 
     def _jitter(self, rng: np.random.Generator) -> np.ndarray:
         """A new language or microphone moves the baseline; mostly a little, sometimes far."""

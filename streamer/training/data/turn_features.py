@@ -30,6 +30,7 @@ _OVERRUN_S = 1.0  # by which a hand-written end may pass the end of its recordin
 class TurnFeatures(NamedTuple):
     voices: list[VoiceFeatures]  # as recorded, and then augmented; none if it has no voice
     text: Floats | None
+    scored: bool
 
 
 def extract_features(
@@ -37,7 +38,7 @@ def extract_features(
 ) -> list[TurnFeatures]:
     """One for each turn, call after call, with so many versions of each voice.
 
-    An agent is measured only where they have a label.
+    An agent's voice is measured only where they have a label.
     """
     extract = partial(_extract_call, model, Augmenter([], []), versions)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
@@ -61,9 +62,9 @@ def _extract_call(
                 raise InputError(f"{turn.where}: {error}") from None
             waves = _augmented(wave, turn, augmenter, versions)
             voices = [model.extractor.measure(each, WIDE_RATE) for each in waves]
-        if scored and turn.text and model.text_encoder:
+        if turn.text and model.text_encoder:
             text = model.text_encoder.encode(mask_numbers(turn.text))
-        features.append(TurnFeatures(voices, text))
+        features.append(TurnFeatures(voices, text, scored))
     return features
 
 

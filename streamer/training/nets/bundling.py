@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
+import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
@@ -13,6 +14,7 @@ from streamer import bundle
 from streamer.dialogue.decoder import DecoderSettings
 from streamer.errors import BundleError
 from streamer.inference import shipped_folder
+from streamer.training.data.batches import TEXT_FEATURES
 from streamer.training.nets import stored_names as names
 from streamer.training.nets.cell import Cell
 from streamer.training.nets.dialogue_model import LookAheadHead
@@ -102,12 +104,27 @@ def _load_step(path: Path) -> LiveStep:
     step = LiveStep(
         voice_projection=sized_layer("voice_projection"),
         speech_gate=sized_layer("speech_gate"),
-        text_projection=sized_layer("text_projection"),
+        text_projection=nn.Linear(stored("text_projection.weight").shape[1], TEXT_FEATURES),
         cell=Cell(stored("cell.filter.offsets")[0], width, Variant()),
     )
-    # Earlier releases stored one variance of the baseline for all of the filter's hypotheses.
-    step.load_state_dict({name: stored(name).expand_as(t) for name, t in step.state_dict().items()})
+    fresh = step.state_dict()
+    step.load_state_dict(
+        {name: _migrate(name, weights.get(names.stored_name(name)), fresh[name]) for name in fresh}
+    )
     return step.eval()
+
+
+def _migrate(name: str, stored: Tensor | None, fresh: Tensor) -> Tensor:
+    """A stored tensor in today's shape, such that the cell gives what it gave."""
+    if name.startswith("cell.joint.") and stored is None:
+        return fresh
+    if stored is None:
+        raise BundleError(f"{names.WEIGHTS_FILE} has no {names.stored_name(name)}")
+    if name.startswith("text_projection."):  # it may have tones only, and no acts
+        return torch.cat((stored, torch.zeros_like(fresh[len(stored) :])))
+    if name in ("cell.filter.log_initial_variance", "cell.filter.log_process_noise"):
+        return stored.expand_as(fresh)  # one may stand for all of the filter's hypotheses
+    return stored
 
 
 def _copy(source: Path, target: Path) -> bundle.File:

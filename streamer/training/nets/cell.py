@@ -1,7 +1,7 @@
 """The cell of a bundle: one turn's emotion, from its voice, its words and the dialogue so far.
 
 voice -> baseline filter -> voice branch -+                 +-> voice logits -+
-                                          +-> DialogueRNN --+                 +-> fusion
+                                          +-> DialogueRNN --+-> joint branch -+-> fusion
 words ---------------------> text branch -+                 +-> text logits --+
 """
 
@@ -16,8 +16,9 @@ from streamer.training.nets.baseline_filter import BaselineFilter, Mixture
 from streamer.training.nets.dialogue_model import DialogueCell
 from streamer.training.nets.dialogue_rnn import DialogueRNN, RnnState, RnnStep
 from streamer.training.nets.fusion import TINY, Fusion
+from streamer.training.nets.joint_branch import JointBranch
 from streamer.training.nets.party_state import PartyLayout, PartyState, VoiceStatistics
-from streamer.training.nets.text_branch import TextBranch, update_recent_tones
+from streamer.training.nets.text_branch import TextBranch, Words, update_recent_tones
 from streamer.training.nets.voice_branch import Voice, VoiceBranch, update_statistics
 from streamer.training.recipe import Variant
 
@@ -37,12 +38,13 @@ class Cell(DialogueCell[TurnInputs]):
         self.filter = BaselineFilter(emotion_offsets)
         self.voice = VoiceBranch(features, labels, width)
         self.fusion = Fusion(labels)
-        self.text = TextBranch(len(TONES), labels, width)
+        self.text = TextBranch(labels, width)
+        self.joint = JointBranch(labels, width)
 
     def forward(self, turn: TurnInputs, state: RnnState) -> tuple[Tensor, RnnStep]:
         """Give (batch, labels) log probabilities, and the states after the turn."""
         party = self.layout.unpack(state.party if self.rnn.variant.party_state else 0 * state.party)
-        voice, tones = Voice.of(turn), turn.text_features.softmax(1)
+        voice, words = Voice.of(turn), Words.of(turn)
 
         # How does this voice differ from the way that its speaker usually sounds?
         filtered = self.filter(
@@ -55,18 +57,25 @@ class Cell(DialogueCell[TurnInputs]):
 
         # Voice and words enter the dialogue's states together.
         utterance = self.voice.embed(voice, filtered, party.statistics)
-        utterance = utterance + self.text.embed(tones, turn.text_mask)
+        utterance = utterance + self.text.embed(words) + self.joint.embed(words)
         step = self.rnn(utterance, state._replace(party=party.hidden))
 
         # Each gives its own prediction, in the light of those states.
         voice_logits = self.voice.classify(filtered, utterance, step.emotion)
-        text_logits = self.text.classify(tones, party.recent_tones, step)
-        probabilities = self.fusion(voice_logits, text_logits, turn)
+        text_logits = self.text.classify(words, party.recent_tones, step)
+
+        # Once this party's words are known, the states may reinterpret both.
+        recent_tones = update_recent_tones(party.recent_tones, words)
+        calibrated = self.fusion.voice_calibration(voice_logits)
+        corrections = self.joint.correct(words, voice.mask * calibrated.softmax(1), utterance, step)
+        has_words = recent_tones.sum(1, keepdim=True) > 0
+        for_voice, for_text = (corrections * has_words[:, None]).unbind(1)
+        probabilities = self.fusion(calibrated + for_voice, text_logits + for_text, turn)
 
         statistics = update_statistics(party.statistics, voice, voice_logits)
         next_party = PartyState(
             hidden=step.party,
-            recent_tones=update_recent_tones(party.recent_tones, tones, turn.text_mask),
+            recent_tones=recent_tones,
             statistics=_where_voiced(voice, statistics, party.statistics),
             baseline=_where_voiced(voice, filtered.state, party.baseline),
         )

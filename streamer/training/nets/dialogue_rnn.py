@@ -50,6 +50,8 @@ class DialogueRNN(nn.Module):
             emotion = self.emotion_gru(party, state.emotion)  # 8
         else:
             emotion = party + 0 * state.emotion
+        if not self.variant.recurrent:
+            party, emotion = 0 * party, 0 * emotion
         return RnnStep(attention, party, global_state, emotion)
 
     def update_listeners(

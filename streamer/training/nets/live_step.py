@@ -34,6 +34,7 @@ class LiveStep(nn.Module):
         voice_mask: Tensor,
         text: Tensor,
         text_mask: Tensor,
+        context_mask: Tensor,
         projected: Tensor,
         party: Tensor,
         history: Tensor,
@@ -55,6 +56,7 @@ class LiveStep(nn.Module):
             voice_mask=voice_mask,
             text_features=text_features + self.text_projection.bias,
             text_mask=text_mask,
+            context_mask=context_mask,
         )
         log_probabilities, step = self.cell(turn, RnnState(party, history, emotion))
         # The live path cuts the speech gate out of the graph, so it must depend on `voice` alone.
@@ -73,6 +75,7 @@ class LiveStep(nn.Module):
             "voice_mask": [1],
             "text": [self.text_projection.in_features],
             "text_mask": [1],
+            "context_mask": [1],
             "projected": [sum(self._projected_sizes)],
             "party": [party_size],
             "history": [2, width],

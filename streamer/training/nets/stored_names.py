@@ -3,7 +3,7 @@
 Users' bundles have these for ever, whatever the modules here come to be called.
 """
 
-from streamer.dialogue.cell import PROJECTED, TEXT_MASK, VOICE_MASK
+from streamer.dialogue.cell import CONTEXT_MASK, PROJECTED, TEXT_MASK, VOICE_MASK
 
 CELL_FILE, BACKWARD_CELL_FILE, LOOK_AHEAD_FILE = "dialogue.onnx", "backward.onnx", "review.onnx"
 WEIGHTS_FILE, AROUSAL_FILE = "dialogue.safetensors", "arousal.onnx"
@@ -16,6 +16,7 @@ CELL_INPUTS = (
     VOICE_MASK,
     "words",
     TEXT_MASK,
+    CONTEXT_MASK,
     PROJECTED,
     "party",
     "history",
@@ -67,6 +68,9 @@ _TENSORS = {
     "cell.text.embedding": "cell.mention",
     "cell.text.correction.0": "cell.interpret.0",
     "cell.text.correction.3": "cell.interpret.3",
+    "cell.joint.embedding": "cell.joint.embedding",
+    "cell.joint.correction.0": "cell.joint.correction.0",
+    "cell.joint.correction.3": "cell.joint.correction.3",
     "cell.fusion.voice_calibration": "cell.calibrate",
     "cell.fusion.transcript_calibration": "cell.wariness",
 }

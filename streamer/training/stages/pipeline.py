@@ -16,11 +16,11 @@ from streamer.inference import shipped_folder
 from streamer.training.cache import atomic_write, cache_key, content_hash, derive_seed
 from streamer.training.data.augmentation import Augmenter
 from streamer.training.data.backgrounds import Backgrounds
+from streamer.training.data.batches import TEXT_FEATURES
 from streamer.training.data.conversations import read_sides
 from streamer.training.data.feature_cache import FeatureCache, Job
 from streamer.training.data.recordings import Recording
 from streamer.training.data.synthesis import DialogueSynthesiser, shift_rate
-from streamer.training.data.texts import TONES
 from streamer.training.nets.bundling import BundleParts, write_bundle
 from streamer.training.nets.cell import Cell
 from streamer.training.nets.export import export_arousal, export_encoder
@@ -40,7 +40,7 @@ from streamer.training.stages.distillation import distil_encoder
 from streamer.training.stages.projection import fit_projection, project
 from streamer.training.stages.speech_gate import fit_speech_gate
 from streamer.training.stages.teacher import teacher_targets
-from streamer.training.stages.text_cell import train_text_branch
+from streamer.training.stages.text_cell import tone_shares, train_on_scripts
 from streamer.training.stages.voice_cell import train_cell
 
 _SPLITS = (*SPLITS, "unseen")
@@ -56,6 +56,7 @@ class Pipeline:
 
     def run(self, out: Path) -> None:
         recipe, labels = self.recipe, list(self.recipe.labels)
+        shares = tone_shares(recipe.tones, labels) if recipe.tones else None
         out.mkdir(parents=True, exist_ok=True)
         train_clips, dev_clips = self._read_clips()
         backgrounds = Backgrounds.find(self.data, recipe.data)
@@ -79,11 +80,11 @@ class Pipeline:
         cell = train_cell(synthesiser, recipe.cell, checkpoint)
         decoder = self._calibrate(cell, [project(projection, r) for r in dev], synthesiser)
 
-        no_text = fixed_linear(torch.zeros(len(TONES), 1), torch.zeros(len(TONES)))
+        no_text = fixed_linear(torch.zeros(TEXT_FEATURES, 1), torch.zeros(TEXT_FEATURES))
         step, text_encoder = LiveStep(projection, speech_gate, no_text, cell), None
-        if recipe.tones:
+        if shares is not None:
             text_encoder = shipped_folder() / bundle.WORDS_FILE
-            train_text_branch(step, text_encoder, labels, recipe.tones)
+            train_on_scripts(step, text_encoder, synthesiser, shares, recipe.scripts, recipe.seed)
         arousal = None
         if recipe.arousal:
             network = fit_arousal(projection, projected, [recipe.arousal.get(n, 0) for n in labels])

@@ -1,108 +1,102 @@
-"""Train the text branch of a cell that knows voices. With no words, the cell stays as it was."""
+"""Train a cell that knows voices on scripted dialogues, so that it weighs voice and words together.
 
-import copy
+Without words it must stay as it was, so it also learns to imitate its earlier self.
+"""
+
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
-from streamer.dialogue.cell import LONG_PAUSE_S
 from streamer.errors import InputError
 from streamer.inference import open_network
-from streamer.training.data.batches import CUES, Batch, Dialogue, TurnInputs, collate
-from streamer.training.data.texts import TONES, Sentence, read_dialogues
+from streamer.training.data.batches import TEXT_FEATURES, Batch, TurnInputs, concatenate
+from streamer.training.data.scripted import ScriptSampler
+from streamer.training.data.synthesis import DialogueSynthesiser
+from streamer.training.data.texts import TONES, read_scripts
 from streamer.training.nets.cell import Cell
 from streamer.training.nets.layers import fixed_linear
 from streamer.training.nets.live_step import LiveStep
-from streamer.training.optimisation import ParameterGroup, optimise, parameters_of
+from streamer.training.optimisation import ParameterGroup, Schedule, optimise, parameters_of
+from streamer.training.recipe import ScriptRecipe
 from streamer.words.text_encoder import TextEncoder
 
-_STEPS, _BATCH = 100, 32
-_USUAL_CUES = (-30.0, 2.0, 30.0)
-_TONE_SCALE = 0.7  # on its logits: the text encoder is too sure of sentences unlike its own
-_TRANSCRIPT_CALIBRATION = (2.0, 3.0)  # chosen so that ordinary `dev` speech stays neutral
+_LENGTHS, _LENGTH_PROBABILITIES = (12, 28, 90), (0.3, 0.62, 0.08)
+_SCRIPT_TURNS, _IMITATED_TURNS = 1200, 800  # in a batch
+_REUSE = 15  # those are drawn once, and each is used about so many times
+_VOICE_WEIGHT = 3.0  # of imitation, in the loss
+_LOGIT_SCALE = 0.8  # the text encoder is too sure of sentences unlike its own
 _LEAST_SHARE = 0.002  # of a label that the recipe does not give a tone
+_SCHEDULE = Schedule(warm_up=0.08, start=0.1)
 
 
-def train_text_branch(
-    step: LiveStep, encoder: Path, labels: Sequence[str], tones: Mapping[str, Mapping[str, float]]
+def train_on_scripts(
+    step: LiveStep,
+    encoder: Path,
+    voices: DialogueSynthesiser,
+    shares: Tensor,
+    recipe: ScriptRecipe,
+    seed: int,
 ) -> None:
-    """Train `step` in place. `tones` gives each tone's shares of the labels."""
-    if set(tones) != set(TONES) or any(set(shares) - set(labels) for shares in tones.values()):
-        raise InputError(f"`tones` needs shares of the recipe's labels for: {', '.join(TONES)}")
-    torch.manual_seed(0)
+    """Train `step` in place. `shares` is from `tone_shares`."""
+    torch.manual_seed(seed)
     text_encoder, cell = TextEncoder(lambda: open_network(str(encoder))), step.cell
-    shares = torch.tensor([[tones[t].get(label, _LEAST_SHARE) for label in labels] for t in TONES])
-    shares /= shares.sum(1, keepdim=True)
-    # The text encoder has not met these, so its errors are those of new text.
-    held_out = read_dialogues(held_out=True)
-    chats = collate([_chat(chat, text_encoder, shares, cell) for chat in held_out])
-
-    # The encoder's output begins with the tones' logits.
-    select_tones = torch.eye(len(TONES), len(text_encoder.encode("")))
-    step.text_projection = fixed_linear(_TONE_SCALE * select_tones, torch.zeros(len(TONES)))
+    # The encoder's output begins with its classes' logits.
+    select = _LOGIT_SCALE * torch.eye(TEXT_FEATURES, len(text_encoder.encode("")))
+    step.text_projection = fixed_linear(select, torch.zeros(TEXT_FEATURES))
+    scripts = ScriptSampler(
+        read_scripts(),
+        lambda text: select.numpy() @ text_encoder.encode(text),
+        shares.numpy(),
+        voices,
+        recipe,
+    )
     cell.requires_grad_(False).eval()
     cell.text.tone_label_logits.copy_(shares.log())
-    voice_cell, rng = copy.deepcopy(cell), np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
+    imitated = {n: _voice_dialogues(cell, voices, scripts, recipe, rng, n) for n in _LENGTHS}
 
     def loss(_: int) -> Tensor:
-        picks = torch.from_numpy(rng.integers(len(chats.party), size=_BATCH))
-        batch = _add_voices(chats.map(lambda tensor: tensor[picks]), cell)
-        targets = _fused_targets(batch, voice_cell)
-        return -(targets * cell.unroll(batch).outputs).sum() / batch.inputs.text_mask.sum()
+        turns = int(rng.choice(_LENGTHS, p=_LENGTH_PROBABILITIES))
+        picks = rng.choice(len(imitated[turns].party), _IMITATED_TURNS // turns, replace=False)
+        scripted = scripts.draw(rng, _SCRIPT_TURNS // turns, turns)
+        batch = concatenate([scripted, imitated[turns].map(lambda tensor: tensor[picks])])
+        return -(cell.unroll(batch).outputs * batch.targets).sum() / _SCRIPT_TURNS
 
-    networks = parameters_of(cell.text.embedding, cell.text.correction)
+    networks = parameters_of(
+        cell.rnn, cell.voice.embedding, cell.voice.correction, cell.text.correction, cell.joint
+    )
     groups = (
-        ParameterGroup(networks, 1e-3, weight_decay=10),
-        ParameterGroup([cell.text.persistence], 0.15, weight_decay=0),
+        ParameterGroup(networks, recipe.rate, _SCHEDULE, weight_decay=0.1),
+        ParameterGroup(cell.text.embedding.parameters(), 4 * recipe.rate, _SCHEDULE),
     )
-    optimise(cell.text, groups, loss, _STEPS, title="Words")
-    cell.fusion.transcript_calibration.copy_(torch.tensor(_TRANSCRIPT_CALIBRATION))
+    optimise(cell, groups, loss, recipe.steps, title="Words", max_gradient_norm=1.0)
 
 
-def _chat(
-    sentences: Sequence[Sentence], text_encoder: TextEncoder, shares: Tensor, cell: Cell
-) -> Dialogue[TurnInputs]:
-    """A dialogue with no voices, in which only the customer's words are read."""
-    turns = len(sentences)
-    logits = np.array([text_encoder.encode(each.text)[: len(TONES)] for each in sentences])
-    is_agent = torch.tensor([each.speaker == "agent" for each in sentences])
-    inputs = TurnInputs(
-        voice_features=torch.zeros(turns, cell.layout.features),
-        cues=torch.zeros(turns, CUES),
-        pause=torch.full((turns, 1), LONG_PAUSE_S),
-        voice_mask=torch.zeros(turns, 1),
-        text_features=_TONE_SCALE * torch.from_numpy(logits),
-        text_mask=(~is_agent).float()[:, None],
-    )
-    targets = torch.from_numpy(np.array([each.tones for each in sentences])) @ shares
-    return Dialogue(inputs, is_agent.long(), targets)
-
-
-def _add_voices(batch: Batch[TurnInputs], cell: Cell) -> Batch[TurnInputs]:
-    """Give half of the dialogues voices, sampled from the baseline filter's own model of them."""
-    size, turns = batch.party.shape
-    offsets = cell.filter.offsets[-1]
-    # Each has one emotion, for about a third of its turns, in runs of about four.
-    labels = torch.randint(len(offsets), (size, 1)) * (torch.rand(size, turns).cumsum(1) % 6 > 4)
-    noise = 0.7 * (torch.randn(size, 1, offsets.shape[1]) + torch.randn_like(offsets[labels]))
-    mask = batch.inputs.text_mask * (torch.rand(size, 1, 1) < 0.5)
-    inputs = batch.inputs._replace(
-        voice_features=mask * (offsets[labels] + noise),
-        cues=mask * torch.tensor(_USUAL_CUES),
-        voice_mask=mask,
-    )
-    return batch._replace(inputs=inputs)
-
-
-def _fused_targets(batch: Batch[TurnInputs], voice_cell: Cell) -> Tensor:
-    """The emotions that the voice alone shows; and the words' labels, as far as it is neutral."""
+def _voice_dialogues(
+    cell: Cell,
+    voices: DialogueSynthesiser,
+    scripts: ScriptSampler,
+    recipe: ScriptRecipe,
+    rng: np.random.Generator,
+    turns: int,
+) -> Batch[TurnInputs]:
+    """Voices with plain words and with none. The targets are the cell's outputs for the voices."""
+    count = max(1, recipe.steps // _REUSE) * _IMITATED_TURNS // turns
+    plain = voices.draw(rng, count // 2, turns, callers=False)
+    plain = plain._replace(inputs=scripts.add_plain_words(rng, plain.inputs))
+    batch = concatenate([plain, voices.draw(rng, count, turns)])
     inputs = batch.inputs
-    no_words = inputs._replace(text_mask=torch.zeros_like(inputs.text_mask))
-    voice = voice_cell.unroll(batch._replace(inputs=no_words)).outputs.exp()
-    neutral = 1 - inputs.voice_mask * (1 - voice[..., :1])
-    emotions = inputs.voice_mask * functional.pad(voice[..., 1:], (1, 0))
-    return inputs.text_mask * (neutral * batch.targets + emotions)
+    wordless = batch._replace(inputs=inputs._replace(text_mask=0 * inputs.text_mask))
+    weights = inputs.voice_mask * torch.where(inputs.text_mask > 0, recipe.plain, _VOICE_WEIGHT)
+    return batch._replace(targets=weights * cell.unroll(wordless).outputs.exp())
+
+
+def tone_shares(tones: Mapping[str, Mapping[str, float]], labels: Sequence[str]) -> Tensor:
+    """A recipe's `tones` as (tones, labels), with rows that sum to one."""
+    if set(tones) != set(TONES) or any(set(shares) - set(labels) for shares in tones.values()):
+        raise InputError(f"`tones` needs shares of the recipe's labels for: {', '.join(TONES)}")
+    shares = torch.tensor([[tones[t].get(label, _LEAST_SHARE) for label in labels] for t in TONES])
+    return shares / shares.sum(1, keepdim=True)

@@ -26,7 +26,8 @@ def train_cell(
     synthesiser: DialogueSynthesiser, recipe: CellRecipe, checkpoint: Checkpoint
 ) -> Cell:
     torch.manual_seed(checkpoint.seed)
-    cell = Cell(synthesiser.emotion_offsets, recipe.width, Variant(party_state=recipe.party_state))
+    variant = Variant(party_state=recipe.party_state, recurrent=recipe.recurrent)
+    cell = Cell(synthesiser.emotion_offsets, recipe.width, variant)
     if (means := synthesiser.style_means) is not None:
         cell.filter.expect_styles(*means)
 
@@ -36,7 +37,7 @@ def train_cell(
         batch = synthesiser.draw(rng, min(_MAX_DIALOGUES, _TURNS_A_BATCH // turns), turns)
         return -(cell.unroll(batch).outputs * batch.targets).sum() / _TURNS_A_BATCH
 
-    networks = parameters_of(cell.rnn, cell.voice, cell.text)
+    networks = parameters_of(cell.rnn, cell.voice)
     groups = (
         ParameterGroup(networks, recipe.rate, _SCHEDULE, weight_decay=0.1),
         ParameterGroup(
