@@ -48,7 +48,7 @@ class Tracker:
         mask: bool = True,
         hindsight: bool = False,
     ) -> None:
-        """`model` is `default`, `open`, or a folder. `alerts` replaces the default rules.
+        """`model` is `default`, `open`, or a folder. `alerts` add to the default rules.
 
         `enroll` maps `NAME` or `NAME:ROLE` to a sample of that voice. `words` has spoken words
         scored, and may name a Whisper size or folder; without `transcripts`, their text stays in

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from streamer.events import Moment, Party, SpeakerSummary, Summary, Turn
+from streamer.words.languages import SUPPORTED
 
 _EDGE_S = 10.0  # of a speaker's own speech: what counts as their opening and their closing
 _INTERRUPTION_S = 1.0  # a shorter turn over someone else's is a "mm-hm"
@@ -25,6 +26,7 @@ class Timed:
         self.turn, self.speaker, self.start, self.end = turn.turn, turn.speaker, start, end
         self.emotion, self.sentiment = turn.emotion, turn.sentiment
         self.probabilities, self.text = turn.probabilities, turn.text
+        self.inputs = turn.inputs
 
 
 def speaking_time(text: str) -> float:
@@ -37,6 +39,14 @@ def turn_span(turn: Turn, clock: float) -> tuple[float, float]:
     if turn.start is None or turn.end is None:
         return clock, round(clock + speaking_time(turn.text or ""), 3)
     return turn.start, turn.end
+
+
+def party_of(turn: Turn, known: Party | None) -> Party:
+    """A published turn's party. A scored one's turn has no scores if it is only foreign text."""
+    scored = turn.emotion is not None or turn.role == "customer"
+    if known and known.role == turn.role and turn.language not in (None, *SUPPORTED):
+        scored |= known.scored
+    return Party(turn.channel, turn.speaker, turn.role, scored)
 
 
 def length(turn: Timed) -> float:

@@ -8,13 +8,14 @@ from support import EXAMPLE, RATE, hear, json_lines, make_turn, of_type, run
 
 from streamer import StreamerError, Tracker
 from streamer.dialogue.alerts import Alerts
-from streamer.dialogue.rules import make_rules
+from streamer.dialogue.rules import DEFAULT_RULES, make_rules
 from streamer.dialogue.summary import Totals
 from streamer.events import Party
 
 LABELS = ["neutral", "happy", "sad", "angry"]
 PARTIES = [Party(0, "A", "customer", True), Party(1, "B", "agent", False)]
 ANGER = {"name": "anger", "kind": "emotion", "emotions": ["angry"], "seconds": 4, "window": 10}
+NO_DEFAULTS = [{"name": rule.name, "enabled": False} for rule in DEFAULT_RULES]
 
 
 def joined(keeper, parties=PARTIES):
@@ -23,9 +24,13 @@ def joined(keeper, parties=PARTIES):
     return keeper
 
 
+def only(tables, score_agents=False):
+    return make_rules([*tables, *NO_DEFAULTS], LABELS, score_agents)
+
+
 def watch(rules, story, seconds=2.0):
     """One speaker's turns, a letter each, and the changes as (turn, state, causes)."""
-    alerts, changes = joined(Alerts(make_rules(rules, LABELS, False))), []
+    alerts, changes = joined(Alerts(only(rules))), []
     for number, letter in enumerate(story, 1):
         label = next(label for label in LABELS if label[0] == letter)
         turn = make_turn(number, "A", 3 * number, 3 * number + seconds, label)
@@ -53,13 +58,13 @@ def test_a_cleared_alert_rests_for_its_cool_down():
 
 
 def test_rules_use_the_probabilities_and_not_the_decoded_label():
-    alerts = joined(Alerts(make_rules([ANGER], LABELS, False)))
+    alerts = joined(Alerts(only([ANGER])))
     (change,) = alerts.on_turn(make_turn(1, "A", 0, 5, "angry", emotion="neutral"), [])
     assert (change.kind, change.speaker, change.role) == ("emotion", "A", "customer")
 
 
 def test_a_rule_for_one_role_leaves_others_alone():
-    alerts = joined(Alerts(make_rules([ANGER | {"role": "agent"}], LABELS, True)))
+    alerts = joined(Alerts(only([ANGER | {"role": "agent"}], True)))
     assert alerts.on_turn(make_turn(1, "A", 0, 5, "angry"), []) == []
 
 
@@ -79,6 +84,55 @@ def test_each_rule_alternates_and_blames_only_turns_that_have_been(story, second
             assert max(causes) == number
 
 
+def weigh(chances, seconds=1.5, inputs=("words",)):
+    """The changes of a rule with `evidence`, for turns that are angry with these probabilities."""
+    alerts, changes = joined(Alerts(only([ANGER | {"evidence": 2}]))), []
+    for number, chance in enumerate(chances, 1):
+        scores = {"probabilities": {"angry": chance, "neutral": 1 - chance}, "inputs": [*inputs]}
+        turn = make_turn(number, "A", 3 * number, 3 * number + seconds, "angry", **scores)
+        changes += [(number, change.state, change.turns) for change in alerts.on_turn(turn, [])]
+    return changes
+
+
+def test_two_clear_complaints_or_one_certain_one_are_enough_evidence():
+    assert weigh([0.1, 0.8]) == weigh([0.6, 0.6]) == []
+    assert weigh([0.1, 0.8, 0.4, 0.8]) == [(4, "raised", [2, 4])]
+    assert weigh([0.1, 0.95]) == [(2, "raised", [2])]
+
+
+def test_evidence_fades_and_needs_words_and_more_than_a_moment():
+    assert weigh([0.8, 0.1, 0.1, 0.1, 0.8]) == []
+    assert weigh([0.99, 0.99], inputs=["voice"]) == []
+    assert weigh([0.95], seconds=0.4) == []
+
+
+def test_an_alert_outlasts_routine_words_while_the_anger_lingers():
+    assert weigh([0.95] + [0.35] * 10) == [(1, "raised", [1])]
+    assert weigh([0.95] + [0.1] * 10) == [(1, "raised", [1]), (5, "cleared", [2, 3, 4, 5])]
+
+
+@given(st.lists(st.floats(0, 1), max_size=60), st.floats(0.1, 2.9))
+def test_evidence_alternates_and_blames_only_turns_past_the_threshold(chances, seconds):
+    for index, (number, state, causes) in enumerate(weigh(chances, seconds)):
+        assert (state, max(causes)) == (("raised", "cleared")[index % 2], number)
+        assert all((chances[turn - 1] >= 0.5) == (state == "raised") for turn in causes)
+
+
+def test_rules_add_to_the_defaults_unless_they_replace_one_or_turn_it_off():
+    def rules(*tables):
+        return {rule.name: rule for rule in make_rules([*tables], LABELS, False)}
+
+    defaults = {rule.name: rule for rule in DEFAULT_RULES}
+    assert [*rules(ANGER)] == [*defaults, "anger"]
+    patient = rules({"name": "long silence", "kind": "silence", "seconds": 90})
+    assert ([*patient], patient["long silence"].seconds) == ([*defaults], 90)
+    assert defaults.keys() - rules({"name": "long silence", "enabled": False}) == {"long silence"}
+    assert rules(ANGER | {"enabled": False}) == defaults
+    assert rules() == {}
+    with pytest.raises(StreamerError, match="no default rule is called 'long silense'"):
+        rules({"name": "long silense", "enabled": False})
+
+
 def alerts_of(events):
     return [(event.kind, event.state) for event in events if event.type == "alert"]
 
@@ -94,7 +148,8 @@ def test_long_silence_is_raised_while_it_lasts_and_cleared_by_speech(speech, chu
 
 
 def test_talking_over_each_other_is_raised_and_passes(example):
-    tracker = Tracker(alerts=[{"name": "both", "kind": "overlap", "seconds": 2, "window": 8}])
+    both = {"name": "both", "kind": "overlap", "seconds": 2, "window": 8}
+    tracker = Tracker(alerts=[both, *NO_DEFAULTS])
     together = np.column_stack((example[4 * RATE : 9 * RATE, 0], example[: 5 * RATE, 1]))
     events = hear(tracker, np.pad(together, ((0, 12 * RATE), (0, 0))))
     assert alerts_of(events) == [("overlap", "raised"), ("overlap", "cleared")]
