@@ -182,11 +182,12 @@ class Error(_Numbered, frozen=True, kw_only=True, tag="error"):
 
 
 class Notice(_Numbered, frozen=True, kw_only=True, tag="notice"):
-    """Why a party is not scored, though they are not known to be an agent."""
+    """Why a party who is not known to be an agent is not scored, or why their words are not."""
 
     type: ClassVar[Literal["notice"]]
     speaker: str
     message: str
+    reason: Literal["role", "language"] = "role"
 
 
 class CallEnd(_Numbered, frozen=True, kw_only=True, tag="call_end"):

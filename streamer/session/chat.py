@@ -9,6 +9,7 @@ from streamer.events import Event, Hindsight, Party, Summary
 from streamer.session.conversation import Conversation
 from streamer.session.scorer import TurnInput
 from streamer.speakers.roles import RoleAssigner, make_party, parse_roles, role_in_name
+from streamer.words.typed_language import TypedLanguages
 
 MAX_TEXT, MAX_NAME, MAX_PARTIES = 20_000, 200, 1000
 
@@ -22,7 +23,7 @@ class Chat:
         self.id = conversation.timeline.call
         self._conversation, self._roles = conversation, roles
         self._parties: dict[str, Party] = {}  # by name, in lower case
-        self._clock = 0.0
+        self._languages, self._clock = TypedLanguages(), 0.0
 
     def start(self) -> list[Event]:
         """Give `call_start` now, and not with the first turn."""
@@ -40,9 +41,12 @@ class Chat:
         speaker, text = (part.encode(errors="replace").decode() for part in (speaker, text))
         party = self._find_party(speaker, (role or "").strip())
         events = conversation.start() + conversation.join(party, self._roles.why_unscored)
-        text, start = conversation.mask(party.speaker, text), self._clock
+        language = self._languages.identify(party.speaker, text)
+        text, start = conversation.mask(party.speaker, text, language), self._clock
         self._clock = round(start + speaking_time(text), 3)
-        events += conversation.add_turn(TurnInput(party, start, self._clock, text=text))
+        events += conversation.add_turn(
+            TurnInput(party, start, self._clock, text=text, language=language)
+        )
         return conversation.release(events)
 
     def end(self, error: str | None = None) -> list[Event]:

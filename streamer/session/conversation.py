@@ -7,7 +7,7 @@ from msgspec.structs import asdict
 
 from streamer.bundle import Bundle
 from streamer.dialogue.rules import Rule, SpeakerRule
-from streamer.dialogue.summary import turn_span
+from streamer.dialogue.summary import party_of, turn_span
 from streamer.errors import InputError
 from streamer.events import (
     Alert,
@@ -25,7 +25,7 @@ from streamer.events import (
 from streamer.session.hindsight import revise
 from streamer.session.scorer import Scorer, TurnInput
 from streamer.session.timeline import Timeline
-from streamer.words.languages import ENGLISH
+from streamer.words.languages import ENGLISH, SUPPORTED
 from streamer.words.masking import Masker
 
 MAX_ID_LENGTH = 200
@@ -56,6 +56,7 @@ class Conversation:
         self._metadata = dict(metadata)
         self._scorer = Scorer(policy.bundle, None if policy.hindsight else HINDSIGHT_TURNS)
         self._masker = Masker() if policy.mask else None
+        self._foreign_speakers: set[str] = set()
         self._withheld: list[Event] = []
 
     def check_open(self) -> None:
@@ -87,7 +88,7 @@ class Conversation:
                 for party in event.parties:
                     timeline.join(party)
             elif isinstance(event, Turn):
-                timeline.join(Party(event.channel, event.speaker, event.role, bool(event.emotion)))
+                timeline.join(party_of(event, timeline.parties.get(event.speaker)))
                 start, end = turn_span(event, reached)
                 timeline.add_turn(asdict(event), start, end)
                 reached, timeline.totals.turns = max(reached, end), event.turn
@@ -116,7 +117,8 @@ class Conversation:
         """Its party has joined, and its text is masked."""
         fields = self._fields(turn)
         scores = self._scorer.score(turn, fields["turn"])
-        return self.timeline.add_turn(fields | scores, turn.start, turn.end)
+        notices = self._report_language(turn)
+        return notices + self.timeline.add_turn(fields | scores, turn.start, turn.end)
 
     def preview(self, turn: TurnInput) -> Partial:
         fields = self._fields(turn)
@@ -143,6 +145,20 @@ class Conversation:
             return events
         self._withheld += events
         return [*self._rescored()] if self.ended else []
+
+    def _report_language(self, turn: TurnInput) -> list[Event]:
+        """Say once for each speaker that their words do not count."""
+        speaker = turn.party.speaker
+        if not (turn.is_foreign and turn.party.scored) or speaker in self._foreign_speakers:
+            return []
+        self._foreign_speakers.add(speaker)
+        message = (
+            f"{'scored by voice alone' if turn.voice else 'not scored'} while their language is "
+            f"{turn.language!r}: words count only in {', '.join(SUPPORTED)}"
+        )
+        return [
+            self.timeline.next_event(Notice, speaker=speaker, message=message, reason="language")
+        ]
 
     def _rescored(self) -> Iterator[Event]:
         """The call's events again, with the turns revised and all that follows from them."""

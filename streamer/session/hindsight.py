@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamer.bundle import Bundle
-from streamer.dialogue.cell import DialogueState, Inputs, Step
+from streamer.dialogue.cell import TEXT_MASK, DialogueState, Inputs, Step, without_words
 from streamer.dialogue.decoder import Decoder, search
 from streamer.events import Revision
 from streamer.inference import Floats, Session
@@ -56,6 +56,9 @@ def _rescore(bundle: Bundle, turns: Sequence[PastTurn]) -> Floats:
         states = np.concatenate([[step.emotion[0] for step in steps] for steps in passes], axis=1)
         feed = {"outputs": logits[None], "emotions": states[None]}
         logits = bundle.review.run(None, feed)[0][0]
+    elif any(TEXT_MASK in (turn.inputs or {}) for turn in turns):
+        # Words make sense only in their order: a later complaint must not colour a greeting.
+        logits = _warmed_up(bundle.cell, turns)
     else:
         # Each way, the cell first hears the call towards that end, and so knows every voice.
         forward, backward = (_warmed_up(bundle.cell, each) for each in (turns, turns[::-1]))
@@ -65,7 +68,8 @@ def _rescore(bundle: Bundle, turns: Sequence[PastTurn]) -> Floats:
 
 
 def _warmed_up(cell: Session, turns: Sequence[PastTurn]) -> Floats:
-    return _logits(_run(cell, [*turns[_WARM_UP_TURNS:0:-1], *turns])[-len(turns) :])
+    voices = [t._replace(inputs=without_words(t.inputs or {})) for t in turns[_WARM_UP_TURNS:0:-1]]
+    return _logits(_run(cell, [*voices, *turns])[-len(turns) :])
 
 
 def _run(cell: Session, turns: Sequence[PastTurn]) -> list[Step]:

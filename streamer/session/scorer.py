@@ -12,6 +12,8 @@ from streamer.dialogue.decoder import Decoder
 from streamer.events import Attended, Party
 from streamer.features.voice import VoiceFeatures
 from streamer.session.hindsight import PastTurn
+from streamer.words.languages import SUPPORTED
+from streamer.words.sentences import Sentences
 
 Scores = dict[str, Any]  # fields of a `turn` or a `partial`
 
@@ -26,6 +28,11 @@ class TurnInput(NamedTuple):
     text: str | None = None
     language: str | None = None  # of speech, it may be known where there is no text
 
+    @property
+    def is_foreign(self) -> bool:
+        """Whether its words are in a language that cannot be scored."""
+        return self.language not in (None, *SUPPORTED)
+
 
 class Scorer:
     def __init__(self, bundle: Bundle, turns_kept: int | None) -> None:
@@ -34,6 +41,7 @@ class Scorer:
         self._dialogue = DialogueState(bundle.cell)
         self._decoder = Decoder(bundle.description.decoder)
         self._arousal = Arousal(bundle.arousal) if bundle.arousal else None
+        self._sentences = Sentences()
         self._last_end: dict[str, float] = {}
 
     def preview(self, turn: TurnInput, number: int) -> Scores:
@@ -42,8 +50,11 @@ class Scorer:
 
     def score(self, turn: TurnInput, number: int) -> Scores:
         """Score a turn, and move the dialogue's state past it."""
+        speaker = turn.party.speaker
+        if turn.party.channel is not None:
+            turn = turn._replace(text=self._sentences.extend(speaker, turn.text, self._pause(turn)))
         inputs, step = self._try_step(turn)
-        scores, speaker = self._scores(turn, number, inputs, step, accept=True), turn.party.speaker
+        scores = self._scores(turn, number, inputs, step, accept=True)
         self._dialogue.accept(speaker, step)
         self._last_end[speaker] = turn.end
         probabilities = None
@@ -55,16 +66,20 @@ class Scorer:
 
     def _try_step(self, turn: TurnInput) -> tuple[Inputs, Step]:
         party, encoder, words = turn.party, self._bundle.text_encoder, None
-        if encoder and party.scored and turn.text is not None:
+        wanted = party.scored or self._dialogue.takes_context
+        if encoder and wanted and turn.text is not None and not turn.is_foreign:
             words = encoder.encode(turn.text)
-        pause_s = turn.start - self._last_end.get(party.speaker, -math.inf)
-        inputs = make_inputs(turn.voice, words, pause_s)
+        inputs = make_inputs(turn.voice, words, self._pause(turn), scored=party.scored)
         return inputs, self._dialogue.try_step(party.speaker, inputs)
+
+    def _pause(self, turn: TurnInput) -> float:
+        return turn.start - self._last_end.get(turn.party.speaker, -math.inf)
 
     def _scores(
         self, turn: TurnInput, number: int, inputs: Inputs, step: Step, *, accept: bool
     ) -> Scores:
-        if not (used := [name for name in ("voice", "words") if name in inputs]):
+        used = [name for name in ("voice", "words") if name in inputs]
+        if not (used and turn.party.scored):
             return {}
         model, speaker = self._bundle.description, turn.party.speaker
         probabilities = dict(zip(model.labels, step.probabilities[0].tolist(), strict=True))

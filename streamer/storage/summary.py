@@ -1,6 +1,6 @@
 """A call's summary, worked out from its events."""
 
-from streamer.dialogue.summary import Timed, Totals, turn_span
+from streamer.dialogue.summary import Timed, Totals, party_of, turn_span
 from streamer.events import CallStart, Event, Gap, Notice, Party, Summary, Turn
 
 
@@ -9,7 +9,7 @@ class SummaryBuilder:
 
     def __init__(self) -> None:
         self._totals = Totals()
-        self._roles: dict[str, str | None] = {}  # by speaker
+        self._parties: dict[str, Party] = {}  # by speaker
         self._latest_end = 0.0
         self._lost_s = 0.0  # of audio since the latest turn
         self._missed_events = False  # since the latest turn
@@ -25,8 +25,9 @@ class SummaryBuilder:
         elif isinstance(event, Gap):
             self._lost_s += event.seconds or 0
             self._missed_events |= event.lost == "events"
-        elif isinstance(event, Notice):
-            self._join(Party(None, event.speaker, self._roles.get(event.speaker), scored=False))
+        elif isinstance(event, Notice) and event.reason == "role":
+            known = self._parties.get(event.speaker)
+            self._join(Party(None, event.speaker, known.role if known else None, scored=False))
         elif isinstance(event, Turn):
             self._add_turn(event)
 
@@ -35,8 +36,8 @@ class SummaryBuilder:
         return self._totals.summary()
 
     def _add_turn(self, turn: Turn) -> None:
-        if (turn.speaker, turn.role) not in self._roles.items():
-            self._join(Party(turn.channel, turn.speaker, turn.role, turn.emotion is not None))
+        if not (known := self._parties.get(turn.speaker)) or known.role != turn.role:
+            self._join(party_of(turn, known))
         timed = Timed(turn, *turn_span(turn, self._latest_end + self._lost_s))
         timed.text = None
         # Someone may have spoken in the events that are missing, so that time is not silence.
@@ -47,5 +48,5 @@ class SummaryBuilder:
         self._lost_s, self._missed_events = 0.0, False
 
     def _join(self, party: Party) -> None:
-        self._roles[party.speaker] = party.role
+        self._parties[party.speaker] = party
         self._totals.join(party)

@@ -68,7 +68,7 @@ export type CallEvent = { v: 1; call: string; started?: number; at?: number } & 
   | { type: "hindsight"; turns: Pick<Scores, "turn" | "emotion" | "confidence" | "shift" | "sentiment" | "probabilities">[] }
   | { type: "summary"; summary: Summary }
   | { type: "gap"; seq: number | null; lost: "audio" | "events" | "call"; seconds: number | null; events: number | null }
-  | { type: "notice"; seq: number; speaker: string; message: string }
+  | { type: "notice"; seq: number; speaker: string; message: string; reason: "role" | "language" }
   | { type: "error"; seq: number; message: string }
   | { type: "call_end"; seq: number; summary: Summary }
 );
