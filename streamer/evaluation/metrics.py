@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 
 def recalls(truth: Sequence[Any], predicted: Sequence[Any]) -> dict[Any, float]:
     """Each true label's recall, from 0 to 1. Their mean is the unweighted accuracy (UA)."""
@@ -29,3 +31,11 @@ def label_scores(truth: Sequence[Any], predicted: Sequence[Any]) -> dict[str, fl
 
 def _correct(truth: Sequence[Any], predicted: Sequence[Any]) -> Counter[Any]:
     return Counter(label for label, other in zip(truth, predicted, strict=True) if label == other)
+
+
+def roc_auc(scores: Sequence[float], truth: Sequence[bool]) -> float:
+    """The chance that a true case scores above a false one; ties count as half."""
+    values, is_true = np.array(scores), np.array(truth, bool)
+    false = np.sort(values[~is_true])
+    below, up_to = false.searchsorted(values[is_true]), false.searchsorted(values[is_true], "right")
+    return float((below + up_to).mean() / 2 / len(false))

@@ -63,7 +63,7 @@ def _play(
     events, edges = [], [0.0]  # the times between which each clip lies
     for truth in composed:
         wave = np.pad(load(truth.item.path), (0, round(_PAUSE_S * WIDE_RATE)))
-        wave = _through_phone(wave, phone) if phone else wave
+        wave = through_phone(wave, phone) if phone else wave
         audio = np.zeros((len(wave), 2), wave.dtype)
         audio[:, truth.party] = wave
         events += call.push(audio)
@@ -86,7 +86,7 @@ def _play(
     ]
 
 
-def _through_phone(wave: Floats, edges: str) -> np.ndarray:
+def through_phone(wave: Floats, edges: str) -> np.ndarray:
     """300 to 3400 Hz, with `gentle` edges (24 dB an octave) or `steep` ones (walls), in mu-law."""
     spectrum = np.fft.rfft(soxr.resample(wave, WIDE_RATE, PHONE_RATE))
     hertz = np.linspace(0, PHONE_RATE / 2, len(spectrum))
