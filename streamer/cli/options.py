@@ -185,6 +185,7 @@ outlets = group(
     setting("webhook", "Post alerts and call ends here.", multiple=True, metavar="URL"),
     setting("webhook_secret", "Sign them with this: whsec_ and base64.", metavar="SECRET"),
     setting("dashboard_url", "The dashboard's address, for their links.", metavar="URL"),
+    setting("recording_url", "A recorder's link, with {call} and {seconds}.", metavar="URL"),
     setting("store", "Keep events, never audio, in this SQLite file.", type=FILE),
     setting(
         "retention_days",

@@ -37,6 +37,7 @@ class Settings:
     webhook: tuple[str, ...] = field(default=(), repr=False)
     webhook_secret: str | None = field(default=None, repr=False)
     dashboard_url: str | None = None
+    recording_url: str | None = None
     words: bool | None = False  # webhooks quote nothing without it
     twilio_token: str | None = field(default=None, repr=False)
     twilio_url: str | None = None
@@ -80,6 +81,10 @@ class Settings:
             raise InputError("--retention-days needs --store")
         if self.dashboard_url and not re.fullmatch(r"https?://[^\s?#|]+", self.dashboard_url):
             raise InputError("--dashboard-url takes an address such as https://erc.example.com")
+        if self.recording_url and not re.fullmatch(r"https?://[^\s/{]+/\S*", self.recording_url):
+            raise InputError(
+                "--recording-url takes an address such as https://rec.example.com/{call}#t={seconds}"
+            )
         if self.tls_key and not self.tls_cert:
             raise InputError("--tls-key needs --tls-cert")
         if self.cluster is not None and not (self.cluster and self.mqtt):
