@@ -10,6 +10,7 @@ from support import make_turn
 
 from streamer.events import CallEnd, CallStart, Summary, to_json
 from streamer.storage.history import EventRecord, History
+from streamer.storage.search import Search
 
 
 def scripted_call(call, turns, text="hello"):
@@ -52,7 +53,7 @@ def stored(path):
 
 
 def is_finished(path, call):
-    return any(each.finished for each in History(path).calls(name=call))
+    return any(each.finished for each in History(path).calls(Search(call=call)))
 
 
 def accounted_for(events):

@@ -81,7 +81,11 @@ def process(
 
     publish_all(results(), settings)
     if page and kept:
-        write_report(kept, page)
+        write_report(
+            kept,
+            page,
+            {name: path for name, path in zip(names, paths, strict=True) if path.is_file()},
+        )
     return INTERRUPTED if stop.is_set() else int(bool(failed))
 
 

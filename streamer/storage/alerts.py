@@ -1,15 +1,30 @@
-"""A raised alert as one record that stands alone, with its words, queue and agent."""
+"""A raised alert as one record that stands alone, with what supervisors did about it."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from streamer.events import Alert, CallStart, Turn
 
 ALERT_STATUS = "alert_status"
+ALERT_ACTIONS = "alert_actions"  # a status on its way to the history file
 QUOTED_TURNS = 3  # the latest of those that caused an alert
 _MAX_WORDS = 600  # characters
+
+
+ActionKind = Literal["take", "release", "note", "real", "false", "reopen"]
+
+
+class Action(msgspec.Struct, frozen=True, order=True):
+    """What one supervisor did, and when. `real` and `false` close the alert."""
+
+    at: float  # Unix time
+    id: str
+    action: str
+    by: str
+    text: str = ""
 
 
 class AlertKey(NamedTuple):
@@ -36,10 +51,29 @@ class AlertStatus(msgspec.Struct, frozen=True, kw_only=True, tag=ALERT_STATUS, t
     metadata: dict[str, str] = {}
     words: str | None = None
     cleared: float | None = None
+    actions: list[Action] = []  # oldest first; the next two fields follow from them
+    taken_by: str | None = None
+    outcome: str | None = None
 
     @property
     def key(self) -> AlertKey:
         return AlertKey(self.call, self.started, self.seq)
+
+    @property
+    def changed_at(self) -> float:
+        return self.actions[-1].at if self.actions else self.at
+
+    def with_actions(self, more: Iterable[Action]) -> "AlertStatus":
+        """Nodes that have the same actions agree, in whatever order they got them."""
+        actions, taken_by, outcome = sorted({*self.actions, *more}), None, None
+        for each in actions:
+            if each.action == "take":
+                taken_by = taken_by or each.by
+            elif each.action == "release":
+                taken_by = None
+            elif each.action in ("real", "false", "reopen"):
+                outcome = None if each.action == "reopen" else each.action
+        return replace(self, actions=actions, taken_by=taken_by, outcome=outcome)
 
 
 def quoted_turns(alert: Alert) -> list[int]:

@@ -1,39 +1,19 @@
-"""The history's SQLite file: its schema, its permissions and connections to it."""
+"""The history's SQLite file: its version, its permissions and connections to it."""
 
 import logging
+import os
 import sqlite3
 import stat
+import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from streamer.errors import HistoryError
+from streamer.storage import schema
 
-SCHEMA_VERSION = 1
 BUSY_TIMEOUT_S = 5.0  # how long one statement waits for another program's lock
 OWNER_ONLY = 0o600
-_APPLICATION_ID = int.from_bytes(b"erc1")
-# Further tables are made when first needed. Any release that reads schema 1 can ignore them.
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS calls (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,  -- a call's name can come again; this cannot
-    call TEXT NOT NULL,
-    started REAL NOT NULL,  -- Unix time
-    alerts INTEGER NOT NULL DEFAULT 0,
-    summary TEXT  -- null until the call has ended
-);
-CREATE INDEX IF NOT EXISTS calls_by_name ON calls (call);
-CREATE TABLE IF NOT EXISTS events (
-    call_id INTEGER NOT NULL REFERENCES calls ON DELETE CASCADE,
-    event TEXT NOT NULL
-);
-CREATE INDEX IF NOT EXISTS events_by_call ON events (call_id);
-CREATE TABLE IF NOT EXISTS settings (key TEXT PRIMARY KEY, value);
-PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {SCHEMA_VERSION};
-COMMIT;
-"""
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +27,7 @@ class Database:
 
     def __init__(self, path: Path, *, create: bool = False) -> None:
         self.name = str(path)  # as the user gave it
+        self._mode = "rw"  # a file that was removed is not made anew
         try:
             if create and not path.exists():
                 path.touch(OWNER_ONLY)
@@ -57,20 +38,22 @@ class Database:
             raise HistoryError(f"{path}: not a regular file")
         with self.connect() as db:
             if create and not db.execute("SELECT 1 FROM sqlite_master").fetchone():
-                db.execute("PRAGMA journal_mode = WAL")
-                db.executescript(_SCHEMA)
-            if db.execute("PRAGMA application_id").fetchone() != (_APPLICATION_ID,):
+                schema.create(db)
+            if db.execute("PRAGMA application_id").fetchone() != (schema.APPLICATION_ID,):
                 raise HistoryError(f"{path}: not an erc-stream history")
-            if (version := db.execute("PRAGMA user_version").fetchone()[0]) != SCHEMA_VERSION:
+            if not 1 <= (version := schema.version(db)) <= schema.SCHEMA_VERSION:
                 raise HistoryError(
-                    f"{path}: its schema is version {version}; this release reads {SCHEMA_VERSION}"
+                    f"{path}: its schema is version {version}; "
+                    f"this release reads up to {schema.SCHEMA_VERSION}"
                 )
         self._make_private()
+        if version < schema.SCHEMA_VERSION:
+            self._migrate() if create or os.access(self.path, os.W_OK) else self._read_from_copy()
 
     @contextmanager
     def connect(self, timeout_s: float = BUSY_TIMEOUT_S) -> Iterator[sqlite3.Connection]:
         """A connection that commits at the end of the block, or rolls back after an error."""
-        uri = f"{self.path.as_uri()}?mode=rw"  # a file that was removed is not made anew
+        uri = f"{self.path.as_uri()}?mode={self._mode}"
         try:
             with closing(sqlite3.connect(uri, timeout_s, uri=True)) as db, db:
                 db.executescript("PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON")
@@ -102,6 +85,20 @@ class Database:
         """
         with self.connect() as db:
             db.execute("VACUUM")
+
+    def _migrate(self) -> None:
+        with self.transaction() as db:
+            schema.migrate(db, self.name)
+
+    def _read_from_copy(self) -> None:
+        """An archive that cannot be written is migrated as a private copy, which is only read."""
+        self._folder = tempfile.TemporaryDirectory(prefix="erc-")  # it lasts as long as this does
+        copy = Path(self._folder.name, "history.db")
+        with self.connect() as db, closing(sqlite3.connect(copy)) as target:
+            db.backup(target)
+        self.path = copy
+        self._migrate()
+        self._mode = "ro"
 
     def _make_private(self) -> None:
         for suffix in ("", "-wal", "-shm"):

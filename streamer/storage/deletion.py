@@ -19,6 +19,7 @@ from filelock import FileLock, Timeout
 
 from streamer.errors import HistoryError
 from streamer.storage.database import OWNER_ONLY, Database, has_table
+from streamer.storage.index import purge_words
 from streamer.storage.retention import DAY_S
 
 _WAIT_S = 5.0  # for writers to confirm, and for readers to finish
@@ -158,6 +159,8 @@ def _erase_copies(database: Database) -> str | None:
     try:
         # The first time too, since a log that cannot be emptied would grow by the whole file.
         if _eventually(database.truncate_log):
+            with database.transaction() as db:
+                purge_words(db)
             database.vacuum()
             if _eventually(database.truncate_log):
                 return None

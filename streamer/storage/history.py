@@ -3,18 +3,23 @@
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 
-from streamer.events import Gap, Summary, SummarySoFar, from_json, to_json
+from streamer.events import CallStart, Gap, Summary, SummarySoFar, to_json
+from streamer.storage.alerts import ALERT_ACTIONS, AlertStatus
 from streamer.storage.database import Database, has_table
 from streamer.storage.deletion import delete_call, is_deleted
+from streamer.storage.index import index_call, parse_events, stale_calls
 from streamer.storage.retention import Retention, cutoff
+from streamer.storage.search import Search
+from streamer.storage.stored_alerts import save_actions
 from streamer.storage.summary import SummaryBuilder
 
+_EVERY_CALL = Search()
+_INDEXED_AT = {"call_start", "alert", "call_end"}  # other events wait for the next of these
 _CORRECTIONS = """
 CREATE TABLE IF NOT EXISTS corrections (
     call_id INTEGER NOT NULL REFERENCES calls ON DELETE CASCADE,
@@ -45,6 +50,9 @@ class StoredCall(msgspec.Struct):
     summary: dict[str, Any]
     finished: bool
     chat: bool  # it has no clock, so its seconds are only estimates of speaking time
+    metadata: dict[str, str]
+    opening: float | None  # the customer's sentiment
+    closing: float | None
 
 
 class History:
@@ -61,44 +69,51 @@ class History:
         already are skipped, and a `gap` is stored for any whose numbers are passed over.
         """
         by_call: dict[tuple[str, float], list[EventRecord]] = defaultdict(list)
+        statuses = []
         for record in records:
-            by_call[record.call, record.started].append(record)
+            if record.type == ALERT_ACTIONS:
+                statuses.append(msgspec.json.decode(record.text, type=AlertStatus))
+            else:
+                by_call[record.call, record.started].append(record)
         with self.database.connect() as db:
             db.execute("BEGIN IMMEDIATE")
             for (call, started), own in by_call.items():
                 if (call_id := _open_row(db, call, started)) is not None:
                     _append(db, call_id, own)
+                    if any(record.type in _INDEXED_AT for record in own):
+                        index_call(db, call_id)
+                    else:
+                        db.execute("UPDATE calls SET stale = 1 WHERE id = ?", [call_id])
+            for status in statuses:
+                save_actions(db, status)
             db.commit()
             db.execute("PRAGMA wal_checkpoint(PASSIVE)")  # so that the file is whole by itself
 
-    def calls(
-        self,
-        *,
-        name: str | None = None,
-        started: float | None = None,
-        containing: str = "",
-        before: int | None = None,
-        most: int = -1,
-    ) -> list[StoredCall]:
-        """The newest first."""
+    def refresh_index(self) -> None:
+        """Index the latest turns of the calls that have not ended, or never will."""
         with self.database.connect() as db:
-            rows = db.execute(
-                "SELECT id, call, started, alerts, summary FROM calls "
-                "WHERE started >= ? AND call = coalesce(?, call) AND instr(lower(call), lower(?)) "
-                "AND started = coalesce(?, started) "
-                "AND id < coalesce(?, id + 1) ORDER BY id DESC LIMIT ?",
-                (cutoff(db), name, containing, started, before, most),
-            ).fetchall()
-            return [_stored_call(db, *row) for row in rows]
+            stale = stale_calls(db)
+        for call_id in stale:
+            with self.database.transaction() as db:
+                if db.execute("SELECT 1 FROM calls WHERE id = ?", [call_id]).fetchone():
+                    index_call(db, call_id)
+
+    def find(self, search: Search) -> list[int]:
+        """The ids of the calls that match."""
+        with self.database.connect() as db:
+            return search.find(db)
+
+    def calls(
+        self, search: Search = _EVERY_CALL, before: int | None = None, most: int = -1
+    ) -> list[StoredCall]:
+        """With `before`, those that follow the call with that id."""
+        with self.database.connect() as db:
+            found = (_stored_call(db, call_id) for call_id in search.find(db, before, most))
+            return [call for call in found if call]
 
     def call(self, call_id: int) -> StoredCall | None:
         with self.database.connect() as db:
-            row = db.execute(
-                "SELECT id, call, started, alerts, summary FROM calls "
-                "WHERE id = ? AND started >= ?",
-                (call_id, cutoff(db)),
-            ).fetchone()
-            return row and _stored_call(db, *row)
+            return _stored_call(db, call_id)
 
     def events(self, call_id: int) -> list[str]:
         """The call as it was live. An unfinished one has a `summary` in place of its `call_end`."""
@@ -150,14 +165,25 @@ class History:
         return delete_call(self.database, call)
 
 
-def _stored_call(
-    db: sqlite3.Connection, call_id: int, call: str, started: float, alerts: int, final: str | None
-) -> StoredCall:
+def _stored_call(db: sqlite3.Connection, call_id: int) -> StoredCall | None:
+    row = db.execute(
+        "SELECT call, started, alerts, summary, opening, closing FROM calls "
+        "WHERE id = ? AND started >= ?",
+        (call_id, cutoff(db)),
+    ).fetchone()
+    if not row:
+        return None
+    call, started, alerts, final, opening, closing = row
     summary = final or msgspec.json.encode(_summarise(_read_events(db, call_id)))
-    first = msgspec.json.decode(next(_read_events(db, call_id), "{}"))
-    chat = first.get("type") == "call_start" and first["rate"] is None
+    first = next(parse_events(_read_events(db, call_id)), None)
+    start = first if isinstance(first, CallStart) else None
     return StoredCall(
-        call_id, call, started, alerts, msgspec.json.decode(summary), bool(final), chat
+        *(call_id, call, started, alerts, msgspec.json.decode(summary)),
+        finished=bool(final),
+        chat=start is not None and start.rate is None,
+        metadata=start.metadata if start else {},
+        opening=opening,
+        closing=closing,
     )
 
 
@@ -220,7 +246,6 @@ def _read_events(db: sqlite3.Connection, call_id: int, hindsight: bool = False) 
 
 def _summarise(events: Iterable[str]) -> Summary:
     builder = SummaryBuilder()
-    for event in events:
-        with suppress(msgspec.ValidationError):  # a type of event from a later release
-            builder.add(from_json(event))
+    for event in parse_events(events):
+        builder.add(event)
     return builder.summary()

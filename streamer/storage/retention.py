@@ -6,6 +6,7 @@ import sqlite3
 import time
 
 from streamer.storage.database import Database, has_table
+from streamer.storage.index import purge_words
 
 DAY_S = 86_400
 _GRACE_S = DAY_S  # from the first warning about corrections to the first deletion of any
@@ -74,9 +75,19 @@ class Retention:
                 db.executemany(
                     "DELETE FROM calls WHERE id = ?", expired[first : first + _CALLS_AT_ONCE]
                 )
-        if expired and self._database.path.stat().st_size <= _VACUUM_BYTES:
+                db.execute("INSERT OR IGNORE INTO settings VALUES ('swept_at', ?)", [time.time()])
+        small = self._database.path.stat().st_size <= _VACUUM_BYTES
+        self._purge_words(after_s=0 if small else DAY_S)
+        if expired and small:
             self._database.vacuum()
         self._database.truncate_log()  # if a reader is in the way, the next sweep does it
+
+    def _purge_words(self, after_s: float) -> None:
+        """`swept_at` is when the first call was deleted whose words the index still has."""
+        with self._database.connect() as db:
+            if (swept_at := _setting(db, "swept_at")) and time.time() - swept_at >= after_s:
+                purge_words(db)
+                db.execute("DELETE FROM settings WHERE key = 'swept_at'")
 
     def _corrections_are_protected(self) -> bool:
         if not self.warn_of_corrections():

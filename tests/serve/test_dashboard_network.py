@@ -59,7 +59,7 @@ async def test_the_warning_and_errors_are_in_view_at_the_foot_of_the_page(page, 
     Script(server.hub, "c").say("sad").end()
     async with Relay(server) as relay:
         await page.goto(f"{relay.dashboard}#history")
-        await page.route("**/v1/corrections", lambda route: route.abort())
+        await page.route("**/v1/corrections?*", lambda route: route.abort())
         await page.get_by_role("button", name="Export corrections").click()
         await page.evaluate("location.hash = 'call=c'")
         await page.get_by_text("These are estimates").scroll_into_view_if_needed()

@@ -33,7 +33,7 @@ async def test_a_long_call_has_its_first_alert_and_says_which_turns_it_lacks(pag
 
 async def test_a_report_lists_every_turn_and_names_other_languages(page, tmp_path):
     call = Script(None, "c").say("sad", times=150, language="en").say("sad", "Hola", language="es")
-    write_report(call.end().events, tmp_path / "out.html")
+    write_report(call.end().events, tmp_path / "out.html", {})
     await page.goto((tmp_path / "out.html").as_uri())
     await expect(page.locator(".turns button")).to_have_count(151)
     await expect(page.locator(".turns .hint")).to_have_text([" · Spanish"])

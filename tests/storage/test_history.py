@@ -138,7 +138,7 @@ async def test_history_needs_the_watch_token(serve, store):
 @pytest.mark.parametrize(
     ("statement", "cause"),
     [
-        ("PRAGMA user_version = 2", "schema is version 2"),
+        ("PRAGMA user_version = 3", "schema is version 3"),
         ("PRAGMA application_id = 0", "not an erc-stream history"),
     ],
 )
@@ -162,7 +162,7 @@ def test_a_file_of_schema_1_opens_whole(store):
     events = History(store).events(1)
     History(store).add(records(scripted_call("new", 2)))
     assert History(store).delete("new") == 1
-    assert (History(store).events(1), sql(store, "PRAGMA user_version")) == (events, [(1,)])
+    assert (History(store).events(1), sql(store, "PRAGMA user_version")) == (events, [(2,)])
     sql(store, "DELETE FROM events WHERE json_extract(event, '$.type') = 'call_end'")
     sql(store, "UPDATE calls SET summary = NULL")
     assert [(c.finished, c.summary["duration"]) for c in History(store).calls()] == [(False, 8.704)]

@@ -23,12 +23,14 @@ from streamer.serve.outlets.hub import ENDED_CALL_S, Hub
 from streamer.serve.outlets.peers import LEASE_S, Peers
 from streamer.serve.outlets.subscription import Subscription
 from streamer.serve.settings import Settings
+from streamer.storage.alerts import AlertKey, AlertStatus
 from streamer.storage.deletion import Deletions
 
 _HEARTBEAT_EVERY_S = 1.5
 _LISTED_AFTER_END_S = 60.0
 _BATCH_S = 0.1  # an envelope costs every node far more than an event in it does
 _FLUSH_S = 3.0
+_ALERTS_AT_ONCE = 50  # brokers limit a message's size
 _WARN_EVERY_S = 60.0
 
 log = logging.getLogger(__name__)
@@ -46,12 +48,14 @@ class Cluster:
         self._announce_until: dict[str, float] = {}  # for each of those
         self._list_all_until = 0.0
         self._status_changed = asyncio.Event()
+        self._acted_on: set[AlertKey] = set()  # here, and not yet announced
         self._leaving = False
         self._warned_at = -math.inf
 
     @asynccontextmanager
     async def joined(self) -> AsyncIterator[None]:
         self._hub.on_interests_changed = self._status_changed.set
+        self._hub.alerts.on_action = self._note_action
         no_calls = msgspec.json.encode(Envelope(self._node, heartbeat=[]))
         will = aiomqtt.Will(f"{self._root}/all", no_calls)
         connected = asyncio.create_task(self._broker.keep_connected(self._session, will))
@@ -70,6 +74,10 @@ class Cluster:
         self._deletions |= deletions
         self._announce_until |= dict.fromkeys(deletions, time.monotonic() + ENDED_CALL_S)
 
+    def _note_action(self, status: AlertStatus) -> None:
+        self._acted_on.add(status.key)
+        self._status_changed.set()
+
     async def _keep_expiring(self) -> None:
         while True:
             await asyncio.sleep(_HEARTBEAT_EVERY_S / 3)
@@ -83,6 +91,9 @@ class Cluster:
         outbox = Subscription(frozenset(TYPES) - {"partial"}, own_only=True)
         outbox.relay = True
         with self._hub.attach(outbox):
+            # While it was away, this node and the others may each have missed actions.
+            await self._send(client, "all", Envelope(self._node, wants_alerts=True))
+            await self._send_alerts(client, "all", self._hub.alerts.statuses())
             async with asyncio.TaskGroup() as group:
                 reading = group.create_task(self._read(client, outbox))
                 announcing = group.create_task(self._announce_changes(client))
@@ -110,11 +121,15 @@ class Cluster:
                 break
 
     async def _announce_changes(self, client: aiomqtt.Client) -> None:
-        """A new subscriber or a deletion does not wait for the next heartbeat."""
+        """A new subscriber, a deletion or an action does not wait for the next heartbeat."""
         while True:
             await self._status_changed.wait()
             self._status_changed.clear()
             await self._send(client, "all", self._status())
+            keys, self._acted_on = self._acted_on, set()
+            await self._send_alerts(
+                client, "all", [*filter(None, map(self._hub.alerts.find, keys))]
+            )
             await asyncio.sleep(_BATCH_S)
 
     async def _read(self, client: aiomqtt.Client, outbox: Subscription) -> None:
@@ -132,6 +147,8 @@ class Cluster:
                 self._warn_of(bytes(message.payload))
                 continue
             self._offer_summaries(envelope, outbox)
+            if envelope.wants_alerts:
+                await self._send_alerts(client, envelope.node, self._hub.alerts.statuses())
             if missing:
                 await self._send(client, envelope.node, Envelope(self._node, resend=missing))
             for call, since in envelope.resend.items():
@@ -164,6 +181,13 @@ class Cluster:
             older = [m for m in held.present(False) if since < (m.seq or 0) < first_kept]
             events = pack(older + held.after(since))
             await self._send(client, node, Envelope(self._node, events, resent=True))
+
+    async def _send_alerts(
+        self, client: aiomqtt.Client, to: str, alerts: list[AlertStatus]
+    ) -> None:
+        for first in range(0, len(alerts), _ALERTS_AT_ONCE):
+            some = alerts[first : first + _ALERTS_AT_ONCE]
+            await self._send(client, to, Envelope(self._node, alerts=some))
 
     async def _send(self, client: aiomqtt.Client, to: str, envelope: Envelope) -> None:
         await client.publish(f"{self._root}/{to}", msgspec.json.encode(envelope))

@@ -9,6 +9,7 @@ import msgspec
 from streamer.events import Event, Gap, from_json
 from streamer.serve.outlets.call_log import Message
 from streamer.serve.outlets.hub import Interest
+from streamer.storage.alerts import AlertStatus
 
 VERSION = 1  # also of a message that states none
 
@@ -50,6 +51,8 @@ class Envelope(
     heartbeat: list[HeldCall] | None = None
     interests: list[Interest] | None = None  # all of the sender's; release 0.2 sends none
     deletions: dict[str, float] = {}  # recent ones from the sender's history file
+    alerts: list[AlertStatus] = []  # to merge into the feed
+    wants_alerts: bool = False  # the sender has just connected, and asks for all of them
 
 
 def pack(messages: list[Message]) -> list[tuple[int, str]]:

@@ -38,6 +38,8 @@ class Peers:
         missing = self._publish_events(envelope)
         if envelope.heartbeat is not None:
             missing |= self._check_heartbeat(envelope.node, envelope.heartbeat)
+        for status in envelope.alerts:
+            self._hub.alerts.merge(status)
         if envelope.deletions:
             forget_deleted(self._hub, envelope.deletions)
         missing = {call: seq for call, seq in missing.items() if call not in self._asked_at}

@@ -10,12 +10,14 @@ from pathlib import Path
 
 from streamer.errors import HistoryError
 from streamer.serve import metrics
+from streamer.serve.outlets.alert_feed import FEED_S, FEED_SIZE
 from streamer.serve.outlets.call_log import start_time
 from streamer.serve.outlets.hub import Hub
 from streamer.serve.outlets.store_outbox import StoreOutbox
 from streamer.storage.database import HistoryLockedError
 from streamer.storage.deletion import Deletions, Writer, covers, digest, prune_tombstones
 from streamer.storage.history import EventRecord, History
+from streamer.storage.stored_alerts import latest_alerts
 
 SHUTDOWN_WAIT_S = 30.0  # for a lock, once the last call has ended
 _WRITE_EVERY_S, _RETRY_S, _POLL_EVERY_S, _SWEEP_EVERY_S = 0.2, 1.0, 0.25, 600.0
@@ -40,6 +42,7 @@ async def storing(
     history = await _open(path, retention_days)
     hub.retention_s = history.retention.period_s()
     await _sweep(hub, history)
+    await _restore_alerts(hub, history)
     writer = Writer(history.database)
     with (
         writer.registered(),
@@ -63,6 +66,12 @@ async def storing(
             finally:
                 for task in upkeep:
                     task.cancel()
+
+
+async def _restore_alerts(hub: Hub, history: History) -> None:
+    """Put the alerts from before a restart back in the feed."""
+    for status in await asyncio.to_thread(latest_alerts, history.database, FEED_S, FEED_SIZE):
+        hub.alerts.merge(status)
 
 
 async def _open(path: Path, retention_days: float | None) -> History:
@@ -159,6 +168,7 @@ async def _sweep(hub: Hub, history: History) -> None:
     hub.forget(lambda _, run: start_time(run) < cutoff)
     try:
         await asyncio.to_thread(history.retention.sweep)
+        await asyncio.to_thread(history.refresh_index)
         await asyncio.to_thread(prune_tombstones, history.database)
     except HistoryError as error:
         log.warning("%s; expired calls are hidden, and not yet deleted", error)

@@ -8,10 +8,11 @@ from streamer.serve import metrics
 from streamer.serve.outlets.call_log import Message
 from streamer.serve.outlets.outbox import Outbox
 from streamer.serve.outlets.subscription import DEFAULT_TYPES, CallFilter
+from streamer.storage.alerts import ALERT_ACTIONS
 
 RESERVE_BYTES = 128 << 20  # about 100,000 calls of two speakers
 _OVERHEAD_BYTES = 200  # what Python adds to a message's text
-_ESSENTIAL = {"call_start", "error", "call_end"}
+_ESSENTIAL = {"call_start", "error", "call_end", ALERT_ACTIONS}
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +25,7 @@ class StoreOutbox(Outbox):
     """
 
     def __init__(self) -> None:
-        super().__init__(DEFAULT_TYPES | {"hindsight"})
+        super().__init__(DEFAULT_TYPES | {"hindsight", ALERT_ACTIONS})
         self.lost_calls = 0  # whose end found even the reserve full
         self._reserve: deque[Message] = deque()
         self._reserve_bytes = 0

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable
 from streamer.events import TYPES, Gap
 from streamer.serve import metrics
 from streamer.serve.outlets.call_log import Message
-from streamer.storage.alerts import ALERT_STATUS
+from streamer.storage.alerts import ALERT_ACTIONS, ALERT_STATUS
 
 PROVISIONAL = {"partial", "summary", "hindsight"}  # no `seq`, and only for those who ask
-_UNCOUNTED = {*PROVISIONAL, ALERT_STATUS, "heartbeat"}  # a gap counts only numbered events
+_UNCOUNTED = {*PROVISIONAL, ALERT_STATUS, ALERT_ACTIONS, "heartbeat"}  # by a gap
 DEFAULT_TYPES = frozenset(TYPES) - PROVISIONAL
 QUEUE_SIZE = 10_000  # events a subscriber may be behind; past it, the oldest give way to a gap
 _PARTIAL_BACKLOG = 16  # a reader further behind would only get partials that are stale

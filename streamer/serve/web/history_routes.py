@@ -1,9 +1,10 @@
-"""The HTTP routes for stored calls and their corrections."""
+"""The HTTP routes for stored calls: searches, trends, exports and corrections."""
 
 import asyncio
+from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 
-import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
@@ -11,13 +12,17 @@ from streamer.errors import HistoryError, InputError
 from streamer.serve.auth import check_access
 from streamer.serve.settings import Settings
 from streamer.serve.sockets import read_number, read_query
-from streamer.serve.web.requests import PRIVATE_HEADERS, read_time
+from streamer.serve.web.requests import PRIVATE_HEADERS, json_answer, read_time
 from streamer.storage.export import FORMATS, export, export_corrections
-from streamer.storage.history import History
+from streamer.storage.history import History, StoredCall
+from streamer.storage.search import FILTERS, Search
+from streamer.storage.stored_alerts import alerts_of
+from streamer.storage.trends import choices, trends
 from streamer.tables import label_name
 
 MAX_LABEL = 60
 PAGE_SIZE = 100  # stored calls in one answer
+_LINES_AT_ONCE = 500  # of an export
 _CALL = r"/v1/history/{id:\d{1,18}}"
 
 
@@ -28,8 +33,12 @@ class HistoryRoutes:
     def add_to(self, app: web.Application) -> None:
         for route, path, handler in (
             (web.get, "/v1/history", self._list_calls),
+            (web.get, "/v1/history/export", self._export_calls),
+            (web.get, "/v1/history/trends", self._trends),
+            (web.get, "/v1/history/choices", self._choices),
             (web.get, _CALL, self._export_call),
             (web.get, _CALL + "/about", self._about),
+            (web.get, _CALL + "/alerts", self._alerts),
             (web.get, _CALL + "/hindsight", self._hindsight),
             (web.get, _CALL + "/corrections", self._corrections),
             (web.put, _CALL + r"/corrections/{turn:\d{1,18}}", self._correct),
@@ -48,30 +57,36 @@ class HistoryRoutes:
         return response
 
     async def _list_calls(self, request: web.Request) -> web.Response:
-        query = read_query(request, ("call", "started", "containing", "before"))
-        calls = await asyncio.to_thread(
-            self._history.calls,
-            name=query.get("call"),
-            started=read_time(query, "started"),
-            containing=query.get("containing", ""),
-            before=read_number(query, "before"),
-            most=PAGE_SIZE,
+        query = read_query(request, (*FILTERS, "sort", "started", "before"))
+        search, before = (
+            Search.parse(query, read_time(query, "started")),
+            read_number(query, "before"),
         )
-        return web.Response(body=msgspec.json.encode(calls), content_type="application/json")
+        return json_answer(await asyncio.to_thread(self._history.calls, search, before, PAGE_SIZE))
 
-    async def _export_call(self, request: web.Request) -> web.Response:
-        form = read_query(request, ("format",)).get("format", "jsonl")
-        if form not in FORMATS:
-            raise InputError(f"format must be one of {', '.join(FORMATS)}")
-        if not await asyncio.to_thread(self._history.call, call_id := _call_id(request)):
-            raise web.HTTPNotFound(text="there is no such stored call")
-        text = await asyncio.to_thread("".join, export(self._history, [call_id], form))
-        return web.Response(text=text, content_type=FORMATS[form])
+    async def _trends(self, request: web.Request) -> web.Response:
+        search = Search.parse(read_query(request, FILTERS))
+        return json_answer(await asyncio.to_thread(trends, self._history.database, search))
+
+    async def _choices(self, _: web.Request) -> web.Response:
+        return json_answer(await asyncio.to_thread(choices, self._history.database))
+
+    async def _export_calls(self, request: web.Request) -> web.StreamResponse:
+        query = read_query(request, (*FILTERS, "sort", "format"))
+        form, search = _format(query), Search.parse(query)
+        ids = await asyncio.to_thread(self._history.find, search)
+        return await _stream(request, export(self._history, ids, form, search.zone), form)
+
+    async def _export_call(self, request: web.Request) -> web.StreamResponse:
+        form, call = _format(read_query(request, ("format",))), await self._call(request)
+        return await _stream(request, export(self._history, [call.id], form), form)
 
     async def _about(self, request: web.Request) -> web.Response:
-        if not (call := await asyncio.to_thread(self._history.call, _call_id(request))):
-            raise web.HTTPNotFound(text="there is no such stored call")
-        return web.Response(body=msgspec.json.encode(call), content_type="application/json")
+        return json_answer(await self._call(request))
+
+    async def _alerts(self, request: web.Request) -> web.Response:
+        database = self._history.database
+        return json_answer(await asyncio.to_thread(alerts_of, database, _call_id(request)))
 
     async def _hindsight(self, request: web.Request) -> web.Response:
         event = await asyncio.to_thread(self._history.hindsight, _call_id(request))
@@ -90,10 +105,43 @@ class HistoryRoutes:
             raise web.HTTPNotFound(text="there is no such scored turn")
         return web.json_response(label)
 
-    async def _export_corrections(self, _: web.Request) -> web.Response:
-        text = await asyncio.to_thread("".join, export_corrections(self._history))
-        return web.Response(text=text, content_type=FORMATS["csv"])
+    async def _export_corrections(self, request: web.Request) -> web.StreamResponse:
+        ids = await asyncio.to_thread(
+            self._history.find, Search.parse(read_query(request, FILTERS))
+        )
+        return await _stream(request, export_corrections(self._history, ids), "csv")
+
+    async def _call(self, request: web.Request) -> StoredCall:
+        if not (call := await asyncio.to_thread(self._history.call, _call_id(request))):
+            raise web.HTTPNotFound(text="there is no such stored call")
+        return call
 
 
 def _call_id(request: web.Request) -> int:
     return int(request.match_info["id"])
+
+
+def _format(query: dict[str, str]) -> str:
+    if (form := query.get("format", "jsonl").lower()) not in FORMATS:
+        raise InputError(f"format must be one of {', '.join(FORMATS)}")
+    return form
+
+
+async def _stream(request: web.Request, lines: Iterator[str], form: str) -> web.StreamResponse:
+    """An export may be far larger than memory."""
+
+    def read() -> bytes:
+        return "".join(islice(lines, _LINES_AT_ONCE)).encode()
+
+    piece = await asyncio.to_thread(read)
+    response = web.StreamResponse(headers=PRIVATE_HEADERS)
+    response.content_type, response.charset = FORMATS[form], "utf-8"
+    await response.prepare(request)
+    try:
+        while piece:
+            await response.write(piece)
+            piece = await asyncio.to_thread(read)
+    except HistoryError:
+        if request.transport:  # too late for a status, and a part must not pass for the whole
+            request.transport.abort()
+    return response

@@ -7,6 +7,7 @@ from aiohttp import web
 from streamer.serve.admission import Admission
 from streamer.serve.auth import check_access
 from streamer.serve.outlets.hub import Hub
+from streamer.serve.web.alert_routes import AlertRoutes
 from streamer.serve.web.history_routes import HistoryRoutes
 from streamer.serve.web.recording_route import RecordingRoute
 from streamer.serve.web.requests import PRIVATE_HEADERS
@@ -20,7 +21,9 @@ _TYPES = {
     ".svg": "image/svg+xml",
 }
 _FILE_HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'; base-uri 'none'",
+    "Content-Security-Policy": (
+        "default-src 'self'; media-src blob:; frame-ancestors 'none'; base-uri 'none'"
+    ),
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-cache",
     # The files are only code, and the widget's are loaded as modules by other origins.
@@ -35,7 +38,12 @@ def add_dashboard(
 
     async def info(request: web.Request) -> web.Response:
         check_access(request, settings, "watch", None)
-        about = {"history": bool(history), "tokens": settings.has_tokens, "words": words.state}
+        about = {
+            "history": bool(history),
+            "tokens": settings.has_tokens,
+            "words": words.state,
+            "recording_url": settings.recording_url,
+        }
         return web.json_response(about, headers=PRIVATE_HEADERS)
 
     files = {
@@ -47,6 +55,7 @@ def add_dashboard(
         app.router.add_get(path, partial(_send_file, body, kind))
     app.router.add_get("/v1/info", info)
     app.router.add_get("/v1/recording", RecordingRoute(admission).handle)
+    app.router.add_post("/v1/alerts", AlertRoutes(hub.alerts, history, settings).act)
     if history:
         HistoryRoutes(history, settings).add_to(app)
 

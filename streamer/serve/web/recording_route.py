@@ -1,7 +1,8 @@
 """`/v1/recording`: the dashboard sends a file, which is decoded as the command would decode it.
 
 The page sends the file's bytes, and then an empty frame. The server answers with the format. The
-page names the call and its roles, the server says that the call is open, and closes at its end.
+page names the call and its roles, and the server says that the call is open. It sends the sound
+back for playing as it goes, and closes at the call's end.
 """
 
 import asyncio
@@ -20,12 +21,14 @@ from streamer.audio.vad_events import Lost
 from streamer.errors import InputError, StreamerError
 from streamer.serve.admission import Admission
 from streamer.serve.engine.sessions import LiveCall
-from streamer.serve.sockets import read_query
+from streamer.serve.sockets import hang_up, read_query
+from streamer.serve.web.playback import Playback
 from streamer.serve.web.requests import check_socket_access, open_socket
 
 MAX_FILE_BYTES = 200_000_000  # as in the dashboard's upload.js
 MAX_UPLOADS = 4  # at once
 _MAX_FRAME_BYTES = 1 << 20
+_READ_WITHIN_S = 120.0
 
 
 class _Choice(msgspec.Struct):
@@ -52,9 +55,9 @@ class RecordingRoute:
             await socket.prepare(request)
             # The suffix is all that tells the format of a raw telephony file.
             error = await self._take(socket, suffix if re.fullmatch(r"\.\w{1,9}", suffix) else "")
-            with suppress(ConnectionError):
-                await socket.send_json({"type": "end", "error": error})
-            await socket.close(code=WSCloseCode.POLICY_VIOLATION if error else WSCloseCode.OK)
+            code = WSCloseCode.POLICY_VIOLATION if error else WSCloseCode.OK
+            last = asyncio.create_task(_send(socket, {"type": "end", "error": error}))
+            await hang_up(request, socket, last, code)
         finally:
             self._uploads -= 1
         return socket
@@ -112,9 +115,9 @@ async def _hear(
     socket: web.WebSocketResponse, source: Source, live: LiveCall, path: Path
 ) -> str | None:
     """The file has arrived, so the call is finished even if the page goes away."""
+    playback = Playback(source.rate, source.channels)
     try:
-        with suppress(ConnectionError):
-            await socket.send_json({"type": "open"})
+        await _send(socket, {"type": "open", "rate": playback.rate, "channels": playback.channels})
         async for block in source.blocks:
             if live.finished.is_set():
                 break
@@ -122,12 +125,24 @@ async def _hear(
                 await live.control(Lost(block))
             else:
                 await live.feed(block.tobytes())
+            async with asyncio.timeout(_READ_WITHIN_S):
+                for sound in playback.encode(block):
+                    await _send(socket, sound)
+    except TimeoutError:
+        live.end("the page stopped reading")
     except StreamerError as error:
         live.end(_reason(error, path))
     finally:
         live.end()
     await live.finished.wait()
     return live.error
+
+
+async def _send(socket: web.WebSocketResponse, message: bytes | dict[str, object]) -> None:
+    with suppress(ConnectionError):
+        await (
+            socket.send_bytes(message) if isinstance(message, bytes) else socket.send_json(message)
+        )
 
 
 def _reason(error: StreamerError, path: Path | None) -> str:

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import msgspec
 from aiohttp import web
 
 from streamer.errors import InputError
@@ -31,6 +32,11 @@ def open_socket(request: web.Request, **options: Any) -> web.WebSocketResponse:
     if not socket.can_prepare(request):
         raise web.HTTPUpgradeRequired(text="this path takes a websocket", headers=_READABLE)
     return socket
+
+
+def json_answer(value: object, headers: dict[str, str] | None = None) -> web.Response:
+    body = msgspec.json.encode(value)
+    return web.Response(body=body, content_type="application/json", headers=headers)
 
 
 def read_flag(query: dict[str, str], key: str) -> bool:

@@ -6,7 +6,7 @@ import { capital, clock, who } from "./words.js";
 export function alertItem(alert, stands, ...rest) {
   const cleared = alert.cleared != null;
   const moment = alert.chat ? alert.turns.length > 0 && `in turn ${alert.turns.at(-1)}` : `at ${clock(alert.time)}`;
-  const state = stands ? "still holds" : !cleared ? "held to the end" : alert.chat ? "cleared" : `cleared at ${clock(alert.cleared)}`;
+  const state = stands ? "still holds" : !cleared ? "not cleared" : alert.chat ? "cleared" : `cleared at ${clock(alert.cleared)}`;
   return h("div", { class: `alert ${stands ? "raised" : cleared ? "cleared" : "over"}`, "data-key": alert.seq },
     h("i", { "aria-hidden": "true" }, cleared ? "✓" : "!"),
     h("div", {},

@@ -6,7 +6,8 @@ import { subscribe } from "./client.js";
 import { fill, h, hint } from "./dom.js";
 import { historyPage } from "./history-page.js";
 import { askForToken, clearNotices, complain, showConnection } from "./notices.js";
-import { abandonUploads, sendFiles, stopMicrophone, toggleMicrophone } from "./sending.js";
+import { abandonUploads, forgetRecordings, sendFiles, stopMicrophone, toggleMicrophone } from "./sending.js";
+import { trendsPage } from "./trends-page.js";
 import { WALL_EVENTS, Wall } from "./wall.js";
 
 const INFO_EVERY_MS = 5000;
@@ -26,9 +27,10 @@ function leavePage() {
 /** A page has an `element`, and may have `open`, which resolves when it is drawn, and `close`. */
 function pageOf(address) {
   const { wall, info } = session;
-  if (address.get("call")) return [callPage(address, info)];
-  if (address.has("past")) return [storedCallPage(address)];
+  if (address.get("call")) return [callPage(address, info, wall.feed)];
+  if (address.has("past")) return [storedCallPage(address, info, wall.feed)];
   if (address.has("history")) return [historyPage(address), "history"];
+  if (address.has("trends")) return [trendsPage(address), "trends"];
   return [wall, "live"];
 }
 
@@ -97,6 +99,7 @@ function signOut() {
   session = null;
   stopMicrophone();
   abandonUploads();
+  forgetRecordings();
   sessionStorage.clear();
   clearNotices();
   document.title = "erc-stream";

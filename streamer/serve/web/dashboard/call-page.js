@@ -7,6 +7,8 @@ import { subscribe } from "./client.js";
 import { fill, h, hint } from "./dom.js";
 import { downloadButton } from "./download.js";
 import { complain, showConnection } from "./notices.js";
+import { alertKey, review } from "./review.js";
+import { recordingOf } from "./sending.js";
 import { WALL_EVENTS } from "./wall.js";
 
 const TYPES = [...WALL_EVENTS.types, "partial", "summary", "gap", "notice", "error"];
@@ -22,9 +24,29 @@ const NOTES = {
 class Frame {
   element = h("div");
   view = null;
+  #statuses = new Map(); // of alerts, by key
 
-  constructor(address) {
-    this.turn = Number(address.get("turn")) || null;
+  constructor(address, info, feed) {
+    Object.assign(this, { info, feed, turn: Number(address.get("turn")) || null });
+    feed.onStatus = (status) => status.call === (this.view?.call.id ?? status.call) && this.note(status);
+    feed.statuses.forEach(feed.onStatus);
+  }
+
+  /** History may be a moment behind the feed. */
+  note(status) {
+    const key = alertKey(status);
+    if (status.actions.length >= (this.#statuses.get(key)?.actions.length ?? 0)) this.#statuses.set(key, status);
+    this.view?.update();
+  }
+
+  makeView(call, options) {
+    const statusOf = ({ seq }) => this.#statuses.get(alertKey({ call: call.id, started: call.started, seq }));
+    return new CallView(call, {
+      review: (alert) => statusOf(alert) && review(statusOf(alert)),
+      audio: () => recordingOf(call.id),
+      recorder: this.info.recording_url,
+      ...options,
+    });
   }
 
   show(view) {
@@ -38,14 +60,15 @@ class Frame {
 
   close() {
     this.closed = true;
+    this.feed.onStatus = () => {};
     this.view?.close();
   }
 }
 
 /** With `started` in the address it is that call alone; without, whichever has the id. */
-export function callPage(address, info) {
+export function callPage(address, info, feed) {
   const [id, started] = [address.get("call"), Number(address.get("started")) || null];
-  const [frame, call] = [new Frame(address), new CallModel(id, KEPT_TURNS)];
+  const [frame, call] = [new Frame(address, info, feed), new CallModel(id, KEPT_TURNS)];
   let stored = null; // its entry in history, if it was looked for and found
   let live = null; // the view of `call`, while that is the one shown
   let subscription;
@@ -59,7 +82,7 @@ export function callPage(address, info) {
   }
 
   function showLive() {
-    if (!live) frame.show((live = new CallView(call, { notes })));
+    if (!live) frame.show((live = frame.makeView(call, { notes })));
     live.update();
   }
 
@@ -69,7 +92,7 @@ export function callPage(address, info) {
     try {
       stored = info.history ? await findStored(id, started ?? call.started) : null;
       if (stored && lacking() && (stored.finished || call.state === "waiting")) {
-        const view = await storedView(stored);
+        const view = await storedView(stored, frame);
         if (lacking()) return frame.show(view), (live = null);
       }
     } catch (error) {
@@ -96,7 +119,7 @@ export function callPage(address, info) {
       },
       onHeartbeat(now, first) {
         call.tick(now, first);
-        if (call.state === "live") live?.update();
+        if (call.state === "live" || recordingOf(id)) live?.update(); // a recording is whole just after its call
         if (!first) return;
         caughtUp = true;
         showConnection("call", true);
@@ -115,11 +138,11 @@ export function callPage(address, info) {
   return { element: frame.element, open, close };
 }
 
-export function storedCallPage(address) {
-  const frame = new Frame(address);
+export function storedCallPage(address, info, feed) {
+  const frame = new Frame(address, info, feed);
   async function open() {
     try {
-      frame.show(await storedView(await getJson(`v1/history/${Number(address.get("past"))}/about`)));
+      frame.show(await storedView(await getJson(`v1/history/${Number(address.get("past"))}/about`), frame));
     } catch (error) {
       fill(frame.element, h("div", { class: "empty" }, h("h1", { tabindex: -1 }, "This call cannot be shown"), hint(error.message)));
     }
@@ -132,11 +155,12 @@ async function findStored(call, started) {
   return found[0] ?? null;
 }
 
-async function storedView(stored) {
+async function storedView(stored, frame) {
   const path = `v1/history/${stored.id}`;
-  const [lines, hindsight, labels] = await Promise.all([
-    request(path).then((response) => response.text()), getJson(`${path}/hindsight`), getJson(`${path}/corrections`),
+  const [lines, hindsight, labels, statuses] = await Promise.all([
+    request(path).then((response) => response.text()), ...["hindsight", "corrections", "alerts"].map((part) => getJson(`${path}/${part}`)),
   ]);
+  statuses.forEach((status) => frame.note(status));
   const call = new CallModel(stored.call, Infinity);
   for (const line of lines.split("\n").filter(Boolean)) call.apply(JSON.parse(line));
   if (hindsight) call.apply(hindsight);
@@ -153,5 +177,5 @@ async function storedView(stored) {
 
   const actions = [["Export CSV", "csv"], ["Export JSON lines", "jsonl"]].map(([text, format]) =>
     downloadButton(text, () => `${path}?format=${format}`, `${call.id}.${format}`));
-  return new CallView(call, { actions, corrections: { labels, save }, notes: () => [call.state === "lost" && NOTES.stored] });
+  return frame.makeView(call, { actions, corrections: { labels, save }, notes: () => [call.state === "lost" && NOTES.stored] });
 }

@@ -1,6 +1,7 @@
 // One call in full: live, from history, or in a report.
 import { alertItem } from "./alert-item.js";
 import { emotionChip, h, hint, panel, patch, table, throttled } from "./dom.js";
+import { Player, recorderLink } from "./player.js";
 import { Timeline } from "./timeline.js";
 import { TurnList } from "./turn-list.js";
 import { capital, clock, counted, dateTime, languageOf, mark, percent, signed, tags, when, who } from "./words.js";
@@ -15,6 +16,7 @@ export class CallView {
   #started = null; // of the call that was last drawn
   #timeline = new Timeline((turn) => this.select(turn));
   #list = new TurnList((turn) => this.select(turn, { reveal: false }));
+  #player = new Player((seconds) => this.#followPlayer(seconds));
   #zoom = h("select", { "aria-label": "Time range", onchange: () => this.draw() },
     h("option", { value: "near" }, "Two minutes"), h("option", { value: "whole" }, "Whole call"));
   #hindsight = h("button", { onclick: () => (this.call.toggleHindsight(), this.draw()) }, "Hindsight");
@@ -24,14 +26,17 @@ export class CallView {
   );
   update = throttled(() => this.draw(), 250);
 
-  /** `corrections` has `labels` by turn and `save(turn, label)`. `notes()` gives further banners. */
-  constructor(call, { actions = [], corrections = null, notes = () => [] } = {}) {
-    Object.assign(this, { call, corrections, notes });
+  /**
+   * `corrections` has `labels` by turn and `save(turn, label)`. `notes()` gives further banners, and
+   * `review(alert)` an alert's buttons. `audio()` is the recording's URL; `recorder` is a URL template.
+   */
+  constructor(call, { actions = [], corrections, notes = () => [], review, audio, recorder } = {}) {
+    Object.assign(this, { call, corrections, notes, review, audio, recorder });
     const parts = this.#parts;
     this.element = h("article", { class: "call" },
       h("div", { class: "bar" }, h("h1", { tabindex: -1 }, call.id), parts.status, h("div", { class: "actions" }, this.#hindsight, actions)),
       parts.tags, parts.notes,
-      h("section", { class: "panel" }, h("div", { class: "bar" }, parts.now, this.#zoom), this.#timeline.element),
+      h("section", { class: "panel" }, h("div", { class: "bar" }, parts.now, this.#zoom), this.#timeline.element, this.#player.element),
       h("div", { class: "columns" },
         panel("Turns", parts.unlisted, this.#list.element), panel("Selected turn", parts.detail), panel("Alerts", parts.alerts)),
       panel("Summary", parts.summary),
@@ -45,11 +50,13 @@ export class CallView {
     if (turn === null) this.#list.followAgain();
     this.draw();
     if (reveal) this.#list.reveal(turn);
+    if (this.#player.playing && this.#turn(turn)) this.#player.playFrom(this.#turn(turn));
   }
 
   close() {
     this.#scheme.onchange = null;
     this.#timeline.close();
+    this.#player.close();
   }
 
   draw() {
@@ -68,6 +75,7 @@ export class CallView {
     patch(parts.alerts, this.#alerts());
     patch(parts.summary, call.summary ? this.#summary(call.summary) : hint("It begins with the first turn."));
     this.#list.draw(call.turns, selected, this.corrections?.labels ?? {}, this.#chosen === null);
+    this.#player.load(this.audio?.());
     this.#hindsight.hidden = !call.revisions.size;
     this.#hindsight.ariaPressed = String(Boolean(call.asHeard));
     this.#zoom.hidden = call.time <= ZOOM_S;
@@ -78,6 +86,22 @@ export class CallView {
 
   #turn(number) {
     return this.call.turns.findLast(({ turn }) => turn === number);
+  }
+
+  /** Select the turn that is being heard, unless a label is being typed for another. */
+  #followPlayer(seconds) {
+    const begun = this.call.turns.filter(({ start }) => start <= seconds);
+    const heard = begun.reduce((latest, turn) => (turn.start > latest.start ? turn : latest), begun[0]);
+    if (!heard || heard.turn === this.#chosen || document.activeElement?.matches("input")) return;
+    this.#chosen = heard.turn;
+    this.draw();
+    this.#list.follow(heard.turn);
+  }
+
+  #listen(turn) {
+    if (this.call.chat) return null;
+    if (this.audio?.()) return h("button", { onclick: () => this.#player.playFrom(turn) }, "Play from here");
+    return this.recorder && recorderLink(this.recorder, this.call, turn);
   }
 
   #now(party) {
@@ -109,7 +133,7 @@ export class CallView {
       turn.inputs?.length && `from ${turn.inputs.join(" and ")}`,
     ];
     return [
-      h("p", {}, h("b", {}, who(turn)), emotionChip(turn)),
+      h("p", {}, h("b", {}, who(turn)), emotionChip(turn), this.#listen(turn)),
       turn.text && h("blockquote", { "data-key": turn.turn, lang: turn.language, dir: "auto" }, turn.text),
       hint(facts.filter(Boolean).join(" · "), " ",
         this.#chosen && this.call.state === "live" && h("button", { class: "link", onclick: () => this.select(null) }, "Follow the latest")),
@@ -145,7 +169,8 @@ export class CallView {
       const quoted = alert.kind === "silence" ? [] : alert.turns.slice(-QUOTED_TURNS);
       const words = quoted.map((number) => this.#turn(number)?.text).filter(Boolean).join(" ");
       return alertItem({ ...alert, words, chat: call.chat }, call.stands(alert.seq),
-        alert.turns.length > 0 && h("span", { class: "attended" }, alert.turns.slice(-8).map((turn) => this.#link(turn))));
+        alert.turns.length > 0 && h("span", { class: "attended" }, alert.turns.slice(-8).map((turn) => this.#link(turn))),
+        this.review?.(alert));
     });
   }
 

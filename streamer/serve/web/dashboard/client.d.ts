@@ -87,6 +87,8 @@ export interface SubscribeOptions {
   since?: number;
   /** In place of `since`: begin each connection with this many of each call's latest turns, and its alerts. */
   recent?: number;
+  /** 1 adds an `alert_status` message for each alert of the feed, and for each change to one. */
+  feed?: 0 | 1;
   types?: CallEvent["type"][];
   /** A function is asked before each connection, so it can renew a short-lived token. */
   token?: string | (() => string | Promise<string>);

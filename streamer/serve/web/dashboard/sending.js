@@ -7,12 +7,23 @@ import { askForToken, choose, complain } from "./notices.js";
 import { MAX_FILE_BYTES, upload } from "./upload.js";
 
 const OPEN_MS = 10_000;
+const KEPT_RECORDINGS = 10;
 const UNSCORED = "An agent's voice is not scored, unless the server was told to.";
 
 let microphone = null; // its AbortController, while it is on
 let uploading = null; // that of the file under way
 let uploads = Promise.resolve(); // one at a time, since each asks a question
 const usedNames = new Set();
+const recordings = new Map(); // by call: the URL of its sound, which only this page has
+
+export const recordingOf = (call) => recordings.get(call);
+
+export function forgetRecordings(keep = 0) {
+  for (const [call, url] of [...recordings].slice(0, Math.max(0, recordings.size - keep))) {
+    URL.revokeObjectURL(url);
+    recordings.delete(call);
+  }
+}
 
 function callName(source) {
   const base = `${[...source].slice(0, 150).join("")} ${new Date().toTimeString().slice(0, 8)}`;
@@ -87,6 +98,10 @@ async function sendFile(file) {
       return roles ? { call, roles } : null;
     },
     onOpen: () => (location.hash = callLink(call)),
+    onSound(file) {
+      recordings.set(call, URL.createObjectURL(file));
+      forgetRecordings(KEPT_RECORDINGS);
+    },
   });
 }
 

@@ -40,6 +40,10 @@ export class TurnList {
     if (row) this.element.scrollTop = row.offsetTop - (this.element.clientHeight - row.offsetHeight) / 2;
   }
 
+  follow(number) {
+    if (!this.#held()) this.reveal(number);
+  }
+
   followAgain() {
     this.#followedTo = 0;
   }

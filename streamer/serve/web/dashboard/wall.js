@@ -23,7 +23,7 @@ export class Wall {
   #entries = new Map(); // by call id: { call, card, clock, urgency }
   #changed = new Set();
   #catchingUp = true;
-  #feed = new Feed();
+  feed = new Feed((alert) => this.#passes(alert.call, alert, this.#callOf(alert)), () => this.#refilter());
   #cards = h("div", { class: "cards" });
   #held = pointerHold(this.#cards);
   #counts = h("p", { class: "status" });
@@ -35,10 +35,11 @@ export class Wall {
     h("section", {},
       h("div", { class: "bar" }, h("h1", { tabindex: -1 }, "Live calls"), this.#counts, h("div", { class: "actions" }, this.#search, this.#filter)),
       this.#empty, this.#cards),
-    this.#feed.element);
+    this.feed.element);
 
   async open() {
     this.#search.value = route().get("find") ?? "";
+    this.feed.openOnly.checked = route().has("open");
     this.#listChoices(route().get("filter") ?? UNFILTERED);
     for (this.draw(); this.#changed.size && this.element.isConnected && !this.#catchingUp; this.draw()) {
       await new Promise((resume) => setTimeout(resume));
@@ -47,14 +48,13 @@ export class Wall {
 
   reconnected() {
     this.#catchingUp = true;
-    this.#feed.reconnected();
+    this.feed.reconnected();
     for (const { call } of this.#entries.values()) call.reconnected();
   }
 
   /** The server's heartbeat moves the clocks, so they stop when it does. */
   tick(now, caughtUp) {
     this.#catchingUp = false;
-    this.#feed.tick(now);
     for (const [id, entry] of this.#entries) {
       entry.call.tick(now, caughtUp);
       if (caughtUp) this.#changed.add(entry);
@@ -63,11 +63,15 @@ export class Wall {
       this.#changed.delete(entry);
     }
     this.#update();
+    this.feed.tick(now);
   }
 
   apply(event) {
     this.#update();
-    if (event.type === "alert_status") return this.#feed.apply(event);
+    if (event.type === "alert_status") {
+      if (this.#callOf(event)) this.#changed.add(this.#entries.get(event.call));
+      return this.feed.apply(event);
+    }
     if (!this.#entries.has(event.call)) {
       if (event.type === "gap") return;
       const card = h("a", { class: "card", href: callLink(event.call) });
@@ -87,7 +91,7 @@ export class Wall {
     document.title = `${alerted ? `(${alerted}) ` : ""}erc-stream`;
     if (!this.element.isConnected) return;
     this.#drawCards(matching);
-    this.#feed.draw((alert) => this.#passes(alert.call, alert, this.#callOf(alert)), (alert) => Boolean(this.#callOf(alert)?.stands(alert.seq)));
+    this.feed.draw((alert) => Boolean(this.#callOf(alert)?.stands(alert.seq)));
     // While it has the focus its list may be open, and a change would move the reader's place in it.
     if (document.activeElement !== this.#filter) this.#listChoices();
     patch(this.#counts, `${live.length} live${this.#filtered() ? ` of ${all.filter(({ call }) => call.state === "live").length}` : ""}`,
@@ -100,7 +104,7 @@ export class Wall {
   #drawCards(matching) {
     for (const entry of [...this.#changed].slice(0, CARDS_A_PASS)) {
       this.#changed.delete(entry);
-      drawCard(entry);
+      drawCard(entry, this.feed);
     }
     if (this.#changed.size) setTimeout(() => this.draw(), 30);
     const drawn = matching.filter(({ clock }) => clock);
@@ -127,7 +131,8 @@ export class Wall {
   }
 
   #refilter() {
-    amend("", { find: this.#search.value, filter: this.#filter.value === UNFILTERED ? null : this.#filter.value });
+    const filter = this.#filter.value === UNFILTERED ? null : this.#filter.value;
+    amend("", { find: this.#search.value, filter, open: this.feed.openOnly.checked ? 1 : null });
     this.draw();
   }
 
@@ -139,11 +144,12 @@ export class Wall {
   }
 }
 
-function drawCard(entry) {
+function drawCard(entry, feed) {
   const { call, card } = entry;
   const alerts = call.state === "live" ? [...call.raised.values()] : [];
   const scored = call.parties.filter((party) => party.scored).sort((a, b) => a.speaker.localeCompare(b.speaker));
   const said = call.turns.findLast((turn) => turn.emotion && turn.text)?.text;
+  const owners = new Set(alerts.map((alert) => feed.find(alert)?.taken_by).filter(Boolean));
   card.className = `card ${call.state}${alerts.length ? " alerted" : ""}`;
   patch(card,
     h("div", { class: "top" }, h("b", { class: "name" }, call.id),
@@ -156,6 +162,7 @@ function drawCard(entry) {
     said && h("span", { class: "hint name" }, `“${said}”`),
     h("div", { class: "trend", "aria-hidden": "true" }, call.turns.filter((turn) => turn.emotion).map((turn) =>
       h("i", { class: turn.sentiment < 0 ? "down" : "up", "data-emotion": turn.emotion, share: Math.abs(turn.sentiment) }))),
-    alerts.length > 0 && h("b", { class: "reason" }, `! ${capital([...new Set(alerts.map(({ rule }) => rule))].join(", "))}`));
+    alerts.length > 0 && h("b", { class: "reason" }, `! ${capital([...new Set(alerts.map(({ rule }) => rule))].join(", "))}`),
+    owners.size > 0 && h("b", { class: "owner name" }, `Taken by ${[...owners].join(", ")}`));
   Object.assign(entry, { urgency: call.urgency, clock: card.querySelector("time").firstChild });
 }

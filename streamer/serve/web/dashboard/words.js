@@ -11,6 +11,7 @@ export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const who = ({ speaker, role }) => (speaker.length > 1 ? capital(speaker) : role ? capital(role) : `Speaker ${speaker}`);
 export const counted = (count, thing) => `${count} ${thing}${count === 1 ? "" : "s"}`;
 export const tags = ({ metadata }) => Object.entries(metadata).map(([key, value]) => `${capital(key)}: ${value}`);
+export const tag = ({ metadata }, name) => Object.entries(metadata).find(([key]) => key.toLowerCase() === name)?.[1];
 export const dateTime = (unixTime) => new Date(1000 * unixTime).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
 export const timeOfDay = (unixTime) => new Date(1000 * unixTime).toLocaleTimeString([], { timeStyle: "short" });
 export const unsure = (turn) => turn.confidence !== null && turn.confidence < UNSURE_BELOW;
