@@ -67,7 +67,6 @@ async def test_the_call_view_follows_a_live_call(page, serve, phone_call):
     await expect(page.locator("main .state")).to_have_text("Ended")
     rows = page.locator(".turns button")
     await expect(rows).to_have_count(len(turns))
-    await expect(page.locator(".detail .attended button")).to_have_count(len(turns[-1]["attended"]))
     await rows.last.press("ArrowUp")
     chances = [f"{int(100 * chance + 0.5)}%" for chance in turns[-2]["probabilities"].values()]
     await expect(page.locator(".chance > :last-child")).to_have_text(

@@ -1,4 +1,4 @@
-import { clock, counted } from "./words.js";
+import { clock, counted, who } from "./words.js";
 
 /** What a page knows of one call. It keeps only the latest `keep` turns and alerts. */
 export class CallModel {
@@ -78,11 +78,7 @@ export class CallModel {
         this.#dropPartials(event.channel);
         this.latest.set(event.speaker, event);
         this.#remember(this.turns, event);
-        if (!this.parties.some(({ speaker }) => speaker === event.speaker)) {
-          this.parties = [...this.parties, { ...event, scored: event.emotion !== null }];
-        } else if (this.parties.some(({ speaker, role }) => speaker === event.speaker && role !== event.role)) {
-          this.parties = this.parties.map((party) => (party.speaker === event.speaker ? { ...event, scored: event.emotion !== null } : party));
-        }
+        this.#join(event);
         break;
       case "alert":
         this.#takeAlert(event);
@@ -96,7 +92,7 @@ export class CallModel {
         this.revisions = new Map(event.turns.slice(-this.keep).map((each) => [each.turn, each]));
         break;
       case "notice":
-        this.notes.add(`Someone is ${event.message}.`);
+        this.notes.add(`${who(this.parties.find(({ speaker }) => speaker === event.speaker) ?? event)} is ${event.message}.`);
         break;
       case "error":
         this.notes.add(`The call ended early: ${event.message}.`);
@@ -109,6 +105,13 @@ export class CallModel {
     const reached = event.end ?? (this.chat ? 0 : (event.time ?? event.summary?.duration ?? 0));
     this.time = event.type === "call_end" && !this.chat ? reached : Math.max(this.time, reached);
     if (event.at) this.#lead = Math.max(this.#lead, reached - event.at);
+  }
+
+  /** A scored party's turn may have no scores, if it is only words in a language that is not read. */
+  #join({ channel, speaker, role, emotion }) {
+    const known = this.parties.find((party) => party.speaker === speaker);
+    const party = { channel, speaker, role, scored: emotion !== null || (known?.role === role ? known.scored : role === "customer") };
+    this.parties = known ? this.parties.map((each) => (each === known ? party : each)) : [...this.parties, party];
   }
 
   #takeAlert(event) {

@@ -141,10 +141,6 @@ export class CallView {
         h("div", { class: "chance", "data-emotion": label },
           h("span", {}, capital(label)), h("div", { share: chance }), h("span", {}, chance < 0.995 ? percent(chance) : ">99%"))),
       this.corrections && turn.emotion && this.#correction(turn),
-      turn.attended?.length > 0 && [
-        h("h3", {}, "Earlier turns that the model attended to"),
-        h("p", { class: "attended" }, turn.attended.map(({ turn, weight }) => h("span", {}, this.#link(turn), ` ${percent(weight)}`))),
-      ],
     ];
   }
 
@@ -169,7 +165,7 @@ export class CallView {
       const quoted = alert.kind === "silence" ? [] : alert.turns.slice(-QUOTED_TURNS);
       const words = quoted.map((number) => this.#turn(number)?.text).filter(Boolean).join(" ");
       return alertItem({ ...alert, words, chat: call.chat }, call.stands(alert.seq),
-        alert.turns.length > 0 && h("span", { class: "attended" }, alert.turns.slice(-8).map((turn) => this.#link(turn))),
+        alert.turns.length > 0 && h("span", { class: "causes" }, alert.turns.slice(-8).map((turn) => this.#link(turn))),
         this.review?.(alert));
     });
   }

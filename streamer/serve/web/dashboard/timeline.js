@@ -24,9 +24,7 @@ export class Timeline {
     this.#charts ??= [this.#makeLanes(), this.#makeCurve()];
     const [lanes, curve] = this.#charts;
     const turns = [...call.turns, ...call.partials.values()].filter((t) => t.end >= from && t.start <= to);
-    const attended = new Set(selected?.attended?.map(({ turn }) => turn));
     const faint = (turn) => turn.type === "partial" || unsure(turn);
-    const outline = (turn) => (turn === selected ? 3 : turn.seq && attended.has(turn.turn) ? 1.5 : 0);
 
     lanes.data.labels = call.parties.map(({ speaker }) => speaker);
     lanes.options.scales.y.ticks.callback = (index) => who(call.parties[index]);
@@ -34,13 +32,13 @@ export class Timeline {
     Object.assign(lanes.data.datasets[0], {
       data: turns.map((turn) => ({ x: [turn.start, turn.end], y: turn.speaker, turn })),
       backgroundColor: turns.map((turn) => colour(turn.emotion ?? "line") + (faint(turn) ? "55" : "")),
-      borderWidth: turns.map(outline),
+      borderWidth: turns.map((turn) => (turn === selected ? 3 : 0)),
       borderColor: colour("text"),
     });
     curve.data.datasets = call.parties.filter(({ scored }) => scored).map((party, index) => ({
       label: who(party),
       data: turns
-        .filter((turn) => turn.seq && turn.speaker === party.speaker)
+        .filter((turn) => turn.seq && turn.emotion && turn.speaker === party.speaker)
         .map((turn) => ({ x: (turn.start + turn.end) / 2, y: turn.sentiment, turn })),
       borderColor: colour(index % 2 ? "muted" : "accent"),
       backgroundColor: colour(index % 2 ? "muted" : "accent"),
