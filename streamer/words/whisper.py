@@ -11,7 +11,7 @@ import numpy as np
 from streamer.audio.frames import WIDE_RATE
 from streamer.features.voice import widen
 from streamer.inference import Floats
-from streamer.words.languages import ENGLISH, SUPPORTED
+from streamer.words.languages import SUPPORTED
 from streamer.words.spoken_language import LanguageBelief
 from streamer.words.whisper_decoder import Decoder, Decoding
 from streamer.words.whisper_encoder import FRAME, Encoded, Encoder, Window
@@ -107,8 +107,8 @@ class Whisper:
         if no_speech > _SURE_NO_SPEECH and not said:
             return Transcript(None, None, speech.context)
         found = {code: float(log_probs[token]) for code, token in self._languages.items()}
-        found = found or {ENGLISH: 0.0}
-        belief = belief.after(found, seconds)
+        if found:  # or else the model knows only English
+            belief = belief.after(found, seconds)
         if belief.language not in SUPPORTED:
             return Transcript(None, belief.language, Context(belief))
         if said and belief.language != speech.context.belief.language:
@@ -116,7 +116,7 @@ class Whisper:
         prompt = self._prompt(belief.language) + [token for each in said for token in each.tokens]
         max_tokens = _SPARE_TOKENS + int(_TOKENS_PER_SECOND * seconds)
         decoding = Decoding(window.whole, prompt, max_tokens)
-        odds = found[belief.language] - max(found.values())
+        odds = found[belief.language] - max(found.values()) if found else 0
         suspect = no_speech > _NO_SPEECH or odds < _OTHER_LANGUAGE
         return _Heard(speech, wave, Context(belief, said, window.kept), suspect, decoding)
 

@@ -8,6 +8,8 @@ from support import hear, turns
 
 from streamer.evaluation.clips import load_wave
 from streamer.evaluation.labelled import read_manifest
+from streamer.words.languages import SUPPORTED
+from streamer.words.spoken_language import LanguageBelief
 
 
 @pytest.fixture(scope="module")
@@ -41,6 +43,16 @@ def test_polish_is_named_and_scored_by_voice_alone(reading, tracker, voices):
 def test_strong_accents_and_single_words_stay_english(reading, voices, corpus):
     found = [t for audio in voices(corpus, 4) for t in turns(hear(reading, audio, speakers=1))]
     assert {turn.language for turn in found} - {None} == {"en"}
+
+
+def test_a_steady_lean_to_the_speaker_s_first_language_is_taken_for_an_accent():
+    def after_ten_turns(english):
+        belief, rest = LanguageBelief(), dict.fromkeys(SUPPORTED, -9.0)
+        for _ in range(10):
+            belief = belief.after(rest | {"en": np.log(english), "zh": np.log(1 - english)}, 3)
+        return belief.language
+
+    assert (after_ten_turns(english=0.2), after_ten_turns(english=0.02)) == ("en", "zh")
 
 
 def test_a_speaker_may_switch_and_switch_back(reading, voices):
