@@ -9,7 +9,7 @@ x-node: &node
   environment:
     ERC_MQTT: mqtt://broker:1883
     ERC_CLUSTER: main
-    ERC_MAX_CALLS: "150"
+    ERC_MAX_CALLS: "50"
     ERC_DRAIN_SECONDS: "900"
     ERC_SEND_TOKEN: ${ERC_SEND_TOKEN:?make one with erc-stream token}
     ERC_WATCH_TOKEN: ${ERC_WATCH_TOKEN:?make one with erc-stream token}

@@ -25,12 +25,12 @@ spec:
           env:
             - {name: ERC_MQTT, value: "mqtt://erc-broker:1883"}
             - {name: ERC_CLUSTER, value: main}
-            - {name: ERC_MAX_CALLS, value: "150"}
+            - {name: ERC_MAX_CALLS, value: "50"}
             - {name: ERC_DRAIN_SECONDS, value: "900"}
           envFrom: [{secretRef: {name: erc-stream}}]
           resources:
-            requests: {cpu: "2", memory: 1Gi}
-            limits: {memory: 2Gi}
+            requests: {cpu: "2", memory: 1536Mi}
+            limits: {memory: 3Gi}
           securityContext:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
@@ -63,7 +63,7 @@ spec:
     - type: Pods
       pods:
         metric: {name: erc_calls}
-        target: {type: AverageValue, averageValue: "110"}
+        target: {type: AverageValue, averageValue: "35"}
   behavior:
     scaleDown:
       stabilizationWindowSeconds: 900
