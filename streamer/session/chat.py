@@ -1,13 +1,17 @@
-"""One chat: typed or already transcribed turns in, events out."""
+"""One chat: whole turns in, as text, audio or both, and events out."""
 
 import unicodedata
 from collections.abc import Sequence
 
+import numpy as np
+
+from streamer.audio.frames import WIDE_RATE, Samples
 from streamer.dialogue.summary import speaking_time
 from streamer.errors import BundleError, InputError
 from streamer.events import Event, Hindsight, Party, Summary
 from streamer.session.conversation import Conversation
 from streamer.session.scorer import TurnInput
+from streamer.session.utterances import measure_utterance, read_utterance
 from streamer.speakers.roles import RoleAssigner, make_party, parse_roles, role_in_name
 from streamer.words.typed_language import TypedLanguages
 
@@ -29,25 +33,36 @@ class Chat:
         """Give `call_start` now, and not with the first turn."""
         return self._conversation.release(self._conversation.start())
 
-    def say(self, speaker: str, text: str, *, role: str | None = None) -> list[Event]:
-        """A `role` holds from this turn on. Without one, a name such as `Agent 1` states it."""
+    def say(
+        self,
+        speaker: str,
+        text: str | None = None,
+        *,
+        audio: Samples | None = None,
+        rate: int = WIDE_RATE,
+        role: str | None = None,
+    ) -> list[Event]:
+        """Give exactly one turn, from its `text`, its mono `audio`, or both.
+
+        A `role` holds from this turn on. Without one, a name such as `Agent 1` states it.
+        """
         conversation = self._conversation
         conversation.check_open()
         speaker = unicodedata.normalize("NFC", speaker.strip())
         if not 0 < len(speaker) <= MAX_NAME:
             raise InputError(f"a speaker's name has 1 to {MAX_NAME} characters")
-        if len(text) > MAX_TEXT:
+        if text is None and audio is None:
+            raise InputError("a turn needs text, audio or both")
+        if text and len(text) > MAX_TEXT:
             raise InputError(f"the text has {len(text)} characters; the limit is {MAX_TEXT}")
-        speaker, text = (part.encode(errors="replace").decode() for part in (speaker, text))
-        party = self._find_party(speaker, (role or "").strip())
+        samples = None if audio is None else read_utterance(audio, rate)
+        party = self._find_party(speaker.encode(errors="replace").decode(), (role or "").strip())
         events = conversation.start() + conversation.join(party, self._roles.why_unscored)
-        language = self._languages.identify(party.speaker, text)
-        text, start = conversation.mask(party.speaker, text, language), self._clock
-        self._clock = round(start + speaking_time(text), 3)
-        events += conversation.add_turn(
-            TurnInput(party, start, self._clock, text=text, language=language)
-        )
-        return conversation.release(events)
+        turn = self._read(party, text if samples is None or (text or "").strip() else None)
+        if samples is not None:
+            turn = self._hear(turn, samples, rate)
+        self._clock = turn.end
+        return conversation.release(events + conversation.add_turn(turn))
 
     def end(self, error: str | None = None) -> list[Event]:
         """Finish the chat; `error` says why, if it ends too soon."""
@@ -60,6 +75,10 @@ class Chat:
         """The chat so far."""
         return self._conversation.timeline.totals.summary()
 
+    def describe(self, who: str | None = None) -> str:
+        """One line on how a speaker or a role sounds, and how that is changing; or everyone."""
+        return self._conversation.timeline.moods.describe(who)
+
     def hindsight(self) -> Hindsight:
         """The turns so far, rescored with all of them known."""
         return self._conversation.hindsight()
@@ -70,6 +89,26 @@ class Chat:
         for party in self._conversation.timeline.parties.values():
             self._parties[party.speaker.lower()], self._roles = party, self._roles.after(party)
         return [self._conversation.add_gap(round(away_s, 3))]
+
+    def _read(self, party: Party, text: str | None) -> TurnInput:
+        language = None
+        if text is None:
+            self._conversation.note_missed_words()
+        else:
+            text = text.encode(errors="replace").decode()
+            language = self._languages.identify(party.speaker, text)
+            text = self._conversation.mask(party.speaker, text, language)
+        end = round(self._clock + speaking_time(text or ""), 3)
+        return TurnInput(party, self._clock, end, text=text, language=language)
+
+    def _hear(self, turn: TurnInput, samples: np.ndarray, rate: int) -> TurnInput:
+        """With no speech in the audio, the turn stays as it is."""
+        bundle = self._conversation.policy.bundle if turn.party.scored else None
+        if not (spoken := measure_utterance(samples, rate, bundle)):
+            return turn
+        start = round(turn.start + spoken.lead_s, 3)
+        end = round(start + spoken.seconds, 3)
+        return turn._replace(start=start, end=end, voice=spoken.voice, spoken=True)
 
     def _find_party(self, speaker: str, role: str) -> Party:
         party = self._parties.get(key := speaker.lower())

@@ -180,7 +180,7 @@ class Conversation:
                 yield timeline.next_event(type(event), **asdict(event))
 
     def _fields(self, turn: TurnInput) -> dict[str, Any]:
-        party, typed = turn.party, turn.party.channel is None
+        party, typed = turn.party, turn.party.channel is None and not turn.spoken
         return {
             "turn": self.timeline.totals.turns + 1,
             "channel": party.channel,

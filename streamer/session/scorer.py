@@ -27,6 +27,7 @@ class TurnInput(NamedTuple):
     voice: VoiceFeatures | None = None
     text: str | None = None
     language: str | None = None  # of speech, it may be known where there is no text
+    spoken: bool = False  # it came with its own audio, on no channel
 
     @property
     def is_foreign(self) -> bool:

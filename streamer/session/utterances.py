@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamer.audio.endpointer import Endpointer
-from streamer.audio.frames import FRAME_S
+from streamer.audio.frames import FRAME_S, SampleReader, Samples, check_format
 from streamer.audio.segmenter import MAX_SPEECH
 from streamer.audio.vad_events import Utterance
 from streamer.bundle import Bundle
@@ -28,6 +28,16 @@ class Spoken(NamedTuple):
 def check_length(seconds: float) -> None:
     if seconds > MAX_UTTERANCE_S:
         raise AudioError(f"an utterance may last {MAX_UTTERANCE_S} s at most")
+
+
+def read_utterance(audio: Samples, rate: int) -> np.ndarray:
+    """One channel's samples as (time, 1), or an error that says why they cannot be a turn."""
+    check_format(rate, 1)
+    samples = (reader := SampleReader(1)).read(audio)
+    if reader.rest:
+        raise AudioError("the audio has an odd number of bytes; they must be 16-bit samples")
+    check_length(len(samples) / rate)
+    return samples
 
 
 def measure_utterance(samples: np.ndarray, rate: int, bundle: Bundle | None) -> Spoken | None:

@@ -173,9 +173,7 @@ class Engine:
     async def _score_chat(self, live: LiveChat) -> End:
         while not isinstance(turn := await live.inbox.get(), End):
             async with self.load.background:
-                await self._run_in_pool(
-                    partial(live.call.say, turn.speaker, turn.text, role=turn.role)
-                )
+                await self._run_in_pool(partial(live.call.say, **turn._asdict()))
             self._publish_summary(live.call)
             live.room.release()
         return turn

@@ -6,7 +6,10 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
+import numpy as np
+
 from streamer.audio.encodings import Encoding
+from streamer.audio.frames import WIDE_RATE
 from streamer.audio.vad_events import Lost, Utterance, VadEvent
 from streamer.serve import metrics
 from streamer.serve.engine.words_queue import WordsTicket
@@ -28,8 +31,10 @@ class End(NamedTuple):
 
 class Say(NamedTuple):
     speaker: str
-    text: str
+    text: str | None
     role: str | None
+    audio: np.ndarray | None = None
+    rate: int = WIDE_RATE
 
 
 Chunk = bytearray | Control | End

@@ -5,9 +5,12 @@ from typing import Literal
 
 import msgspec
 
+from streamer.audio.encodings import Encoding
+from streamer.audio.frames import check_format
 from streamer.errors import InputError
 from streamer.serve.engine.sessions import End, Say
 from streamer.serve.ingest.actions import Action, IngestProtocol, lower_keys
+from streamer.session.utterances import check_length
 
 _MAX_FRAME = 1 << 17  # characters
 
@@ -22,7 +25,7 @@ class _End(msgspec.Struct, tag="end"):
 
 class _Text(msgspec.Struct, tag="text"):
     speaker: str
-    text: str
+    text: str | None = None
     role: str | None = None
 
 
@@ -39,14 +42,32 @@ class NativeAudio(IngestProtocol):
 
 
 class NativeText(IngestProtocol):
+    """With a `rate`, binary frames are the audio of the turn whose text frame comes next."""
+
+    def __init__(self, rate: int | None, encoding: Encoding) -> None:
+        if rate is not None:
+            check_format(rate, 1)
+        self._rate, self._encoding, self._audio = rate, encoding, bytearray()
+
     def receive(self, message: bytes | str) -> Sequence[Action]:
+        width = self._encoding.dtype.itemsize
+        if isinstance(message, bytes) and self._rate:
+            self._audio += message
+            check_length(len(self._audio) / width / self._rate)
+            return []
         match _read(message, _Text | _End):
+            case _Text(speaker, text, role) if self._audio and self._rate:
+                audio, self._audio = self._audio, bytearray()
+                if len(audio) % width:
+                    raise InputError("a turn's audio ends in the middle of a sample")
+                return [Say(speaker, text, role, self._encoding.decode(audio, 1), self._rate)]
             case _Text(speaker, text, role):
                 return [Say(speaker, text, role)]
             case _End():
                 return [End(None)]
         raise InputError(
-            'a frame is {"type":"text","speaker":"...","text":"..."} or {"type":"end"}'
+            'a frame is {"type":"text","speaker":"...","text":"..."} or {"type":"end"}; '
+            "for audio, the address needs a rate"
         )
 
 

@@ -10,7 +10,7 @@ from contextlib import asynccontextmanager, closing, contextmanager
 
 from aiohttp import web
 
-from streamer.audio.encodings import ENCODINGS
+from streamer.audio.encodings import ENCODINGS, Encoding
 from streamer.errors import InputError, NetworkError
 from streamer.serve.admission import Admission
 from streamer.serve.auth import check_access, check_unsigned
@@ -55,8 +55,7 @@ class IngestRoutes:
         channels, roles = 1 if channels is None else channels, query.get("roles", "")
         if rate is None:
             raise InputError("rate is needed, in Hz")
-        if not (encoding := ENCODINGS.get(query.get("encoding", "s16le").lower())):
-            raise InputError(f"encoding must be one of {', '.join(ENCODINGS)}")
+        encoding = _read_encoding(query)
         if channels > 1 and not (roles or self._settings.roles) and self._settings.has_tokens:
             raise InputError("say who is on each channel with roles=customer,agent, or roles=none")
         live = await self._admission.open_call(
@@ -72,10 +71,11 @@ class IngestRoutes:
 
     async def text(self, request: web.Request) -> web.StreamResponse:
         check_access(request, self._settings, "send", request.query.get("call"))
-        query = self._query(request, "types")
+        query = self._query(request, "types", "rate", "encoding")
         transport, types = self._websocket(request), read_types(query)
+        protocol = NativeText(read_number(query, "rate"), _read_encoding(query))
         live = await self._admission.open_chat(query.get("call"), query.get("roles", ""), query)
-        return await self._serve_native(transport, NativeText(), live, types)
+        return await self._serve_native(transport, protocol, live, types)
 
     async def twilio(self, request: web.Request) -> web.StreamResponse:
         if token := self._settings.twilio_token:
@@ -193,3 +193,9 @@ class IngestRoutes:
             yield connection
         finally:
             self._connections.remove(connection)
+
+
+def _read_encoding(query: dict[str, str]) -> Encoding:
+    if not (encoding := ENCODINGS.get(query.get("encoding", "s16le").lower())):
+        raise InputError(f"encoding must be one of {', '.join(ENCODINGS)}")
+    return encoding
