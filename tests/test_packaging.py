@@ -21,9 +21,13 @@ def test_every_dependency_has_an_upper_bound():
     assert [r.name for r in every if "<" not in {each.operator for each in r.specifier}] == []
 
 
-@pytest.mark.parametrize("extra", ["evaluate", "lint", "test", "train"])
-def test_the_lock_file_fits_the_dependencies(extra):
-    lines = (ROOT / "requirements.lock").read_text().splitlines()
+@pytest.mark.parametrize(
+    ("lock", "extra"),
+    [("requirements.lock", extra) for extra in ("evaluate", "lint", "test", "train")]
+    + [(".ci/agents.lock", extra) for extra in ("livekit", "pipecat", "test")],
+)
+def test_the_lock_file_fits_the_dependencies(lock, extra):
+    lines = (ROOT / lock).read_text().splitlines()
     pins = [Requirement(line) for line in lines if line[:1].isalnum()]
     for wanted in requirements(extra):
         own = [pin for pin in pins if pin.name == canonicalize_name(wanted.name)]

@@ -1,0 +1,1 @@
+"""Voice-agent frameworks. Each module needs the extra of its name."""
