@@ -1,5 +1,6 @@
 """Where the shipped ONNX networks are, and the one way that networks are opened."""
 
+import os
 from pathlib import Path
 from typing import TypeAlias
 
@@ -19,6 +20,10 @@ def shipped_folder() -> Path:
     """Inside the package when installed from a wheel, beside it in a checkout."""
     package = Path(__file__).parent
     return package / "models" if (package / "models").is_dir() else package.parent / "models"
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def open_network(model: bytes | str, threads: int = 1) -> Session:

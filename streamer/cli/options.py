@@ -62,18 +62,20 @@ def make_settings(values: dict[str, Any]) -> Settings:
         raise click.UsageError(str(error)) from None
 
 
+def tracker_options(values: dict[str, Any], *, audio: bool = True) -> dict[str, Any]:
+    return {
+        "alerts": click.get_current_context().meta.get("alerts"),
+        "words": audio and values["words"] is not False and values["whisper"],
+        "transcripts": bool(values["words"]),
+        "hindsight": values.get("hindsight", False),
+        "mask": not values["keep_numbers"],
+        **{name: values[name] for name in ("model", "score_agents", "enroll", "speaker_model")},
+    }
+
+
 def make_tracker(values: dict[str, Any], *, audio: bool = True) -> Tracker:
-    alerts = click.get_current_context().meta.get("alerts")
     try:
-        tracker = Tracker(
-            values["model"],
-            alerts=alerts,
-            words=audio and values["words"] is not False and values["whisper"],
-            transcripts=bool(values["words"]),
-            hindsight=values.get("hindsight", False),
-            mask=not values["keep_numbers"],
-            **{name: values[name] for name in ("score_agents", "enroll", "speaker_model")},
-        )
+        tracker = Tracker(**tracker_options(values, audio=audio))
         if audio:
             tracker.check_rules_for_audio()
     except RuleError as error:

@@ -7,7 +7,6 @@ needs words leaves the pool, to wait in the words queue.
 
 import asyncio
 import logging
-import os
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -19,6 +18,7 @@ from streamer.audio.encodings import Encoding
 from streamer.audio.vad_events import VadEvent
 from streamer.errors import InputError
 from streamer.events import Event, Notice, SummarySoFar
+from streamer.inference import usable_cores
 from streamer.serve import metrics
 from streamer.serve.engine.load import LoadShedder
 from streamer.serve.engine.sessions import INBOX_S, End, LiveCall, LiveChat, VadResult
@@ -46,11 +46,7 @@ class Engine:
     """A call's first event is published after `open` returns, so its opener can subscribe first."""
 
     def __init__(self, hub: Hub, whisper: Whisper | None) -> None:
-        cores = (
-            len(os.sched_getaffinity(0))
-            if hasattr(os, "sched_getaffinity")
-            else os.cpu_count() or 1
-        )
+        cores = usable_cores()
         self.calls: dict[str, LiveCall | LiveChat] = {}
         self.load = LoadShedder(cores)
         self.words = WordsQueue(whisper, max(1, cores - 1))  # a core is left for voices
