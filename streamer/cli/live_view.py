@@ -5,12 +5,33 @@ from collections import defaultdict, deque
 from dataclasses import dataclass, field
 
 import numpy as np
-from rich.console import Group, RenderableType
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
+from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from streamer.cli.display import COLOURS, alert_line, arousal, clock, printable, verdict, who
-from streamer.events import Alert, CallStart, Event, Gap, Notice, Party, SpeechStart, Turn
+from streamer.cli.display import (
+    COLOURS,
+    alert_line,
+    arousal,
+    clock,
+    printable,
+    speaker_total,
+    verdict,
+    who,
+)
+from streamer.events import (
+    Alert,
+    CallEnd,
+    CallStart,
+    Event,
+    Gap,
+    Notice,
+    Party,
+    SpeechStart,
+    Summary,
+    Turn,
+)
 
 _METER_CELLS, _METER_FLOOR_DB = 12, -60
 _TREND = "▁▂▃▄▅▆▇█"  # sentiment, from -1 to 1
@@ -38,6 +59,7 @@ class LiveView:
         self._channels: dict[int | None, _Channel] = defaultdict(_Channel)
         self._recent: deque[Turn] = deque(maxlen=10)
         self._lost_s, self._notice = 0.0, ""
+        self._summary: Summary | None = None  # once the call has ended
 
     def hear(self, block: np.ndarray) -> None:
         for number, spread in enumerate(block.std(axis=0)):
@@ -64,8 +86,27 @@ class LiveView:
                 self._notice = f"{printable(event.speaker)} is {event.message}"
             elif isinstance(event, Gap):
                 self._lost_s += event.seconds or 0
+            elif isinstance(event, CallEnd):
+                self._summary = event.summary
 
-    def __rich__(self) -> RenderableType:
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        """The oldest turns give way, since a terminal would cut off the newest."""
+        head, foot = self._head(), self._foot()
+        turns = [_turn(turn) for turn in [*self._recent]]
+        heights = [len(console.render_lines(part, options)) for part in (head, foot, *turns)]
+        while len(turns) > 1 and sum(heights) >= console.height:
+            del turns[0], heights[2]
+        yield head
+        yield from turns or ([] if self._summary else [Text("Waiting for speech…", "dim")])
+        yield foot
+
+    def _foot(self) -> RenderableType:
+        if not self._summary:
+            return Group()
+        totals = (Text(speaker_total(speaker)) for speaker in self._summary.speakers)
+        return Group(Text(f"\nSummary of {clock(self._summary.duration)}", "bold"), *totals)
+
+    def _head(self) -> RenderableType:
         speakers = _table("Speaker", "Level", "Now", "Emotion", "Trend")
         metered = set()
         for row in [*self._rows.values()]:
@@ -81,14 +122,6 @@ class LiveView:
                 _verdict(turns[-1]) if turns else "",
                 Text.assemble(*(_bar(turn) for turn in turns)),
             )
-        recent = _table("Time", "Speaker", "Emotion", "Arousal", "Pitch", "Words")
-        for turn in [*self._recent]:
-            pitch = (
-                f"{turn.prosody.pitch_hz:.0f} Hz" if turn.prosody and turn.prosody.pitch_hz else ""
-            )
-            words = Text(printable(turn.text or ""), no_wrap=True)
-            speaker = Text(who(turn.speaker, turn.role))
-            recent.add_row(clock(turn.start), speaker, _verdict(turn), arousal(turn), pitch, words)
         return Group(
             Text(f"Listening to {printable(self._source)}", "bold"),
             Text(f"Dashboard: {self._dashboard}\nEvents: {self._url}\nCtrl-C to finish\n", "dim"),
@@ -100,8 +133,16 @@ class LiveView:
             ),
             *([Text(self._notice, "yellow")] if self._notice else []),
             Text(f"{self._lost_s:.1f} s of audio were lost" if self._lost_s else "", "red"),
-            recent if self._recent else Text("Waiting for speech…", "dim"),
         )
+
+
+def _turn(turn: Turn) -> RenderableType:
+    """Its words go below it, where they have the terminal's whole width."""
+    pitch = turn.prosody and turn.prosody.pitch_hz
+    facts = [turn.arousal is not None and f"arousal {arousal(turn)}", pitch and f"{pitch:.0f} Hz"]
+    line = Text(f"{clock(turn.start):>7}  {who(turn.speaker, turn.role):<13} ")
+    line.append(_verdict(turn)).append("".join(f"  {fact}" for fact in facts if fact), "dim")
+    return Group(line, Padding.indent(Text(printable(turn.text)), 9)) if turn.text else line
 
 
 def _table(*columns: str) -> Table:
