@@ -24,6 +24,11 @@ class _LogHandler(logging.Handler):
             print(self.format(record), file=sys.stderr, flush=True)
 
 
+def set_up_logging() -> None:
+    logging.basicConfig(format="erc-stream: %(message)s", handlers=[_LogHandler()])
+    logging.getLogger("streamer").setLevel(logging.INFO)
+
+
 def main() -> None:
     name, module = "erc-stream", "track"
     if sys.argv[1:] and sys.argv[1] in COMMANDS:
@@ -31,8 +36,7 @@ def main() -> None:
         name += f" {module}"
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a name that the terminal cannot show
-    logging.basicConfig(format="erc-stream: %(message)s", handlers=[_LogHandler()])
-    logging.getLogger("streamer").setLevel(logging.INFO)
+    set_up_logging()
     try:
         # Imported only now, so that each command pays only for what it uses.
         command = importlib.import_module(f"streamer.cli.{module}").command

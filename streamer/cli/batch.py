@@ -1,132 +1,169 @@
-"""Files as fast as possible, one after another."""
+"""Files as fast as possible: those named one after another, and a folder's side by side."""
 
+import logging
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from streamer.audio.endpointer import BLOCK_S
-from streamer.audio.files import AudioFile
-from streamer.audio.recording import unless_stopped
+import click
+from msgspec.structs import replace
+
 from streamer.cli import INTERRUPTED
-from streamer.cli.chats import Finish, is_chat, play_chats
-from streamer.cli.display import print_events, printable, report
+from streamer.cli.chats import is_chat, play_chats
+from streamer.cli.display import call_line, print_events, printable
+from streamer.cli.folders import StoredFiles, list_folder
+from streamer.cli.hearing import Hearing, Recording
 from streamer.cli.publishing import publish_all
+from streamer.cli.results import Results
 from streamer.cli.sources import CallIds, name_calls
-from streamer.errors import AudioError, InputError, StreamerError
+from streamer.cli.workers import Workers
+from streamer.errors import AudioError, InputError
 from streamer.events import Event, Hindsight
 from streamer.serve.settings import Settings
-from streamer.session.call import Call
 from streamer.session.chat import Chat
-from streamer.storage.report import write_report
+from streamer.storage.history import History
+from streamer.storage.index import parse_events
+from streamer.storage.overview import Overview
+from streamer.storage.retention import DAY_S
 from streamer.tracker import Tracker
 
-_PIPE_BLOCK_S = 0.1  # a pipe may be live
+ShowProgress = Callable[[Path, float], None]  # the file at hand, and how many are done
+
+log = logging.getLogger(__name__)
 
 
-def process(
-    paths: tuple[Path, ...],
-    tracker: Tracker,
-    settings: Settings,
-    as_json: bool,
-    page: Path | None,
-    record: Callable[[list[Event]], None],
-    rescored: bool,
-) -> int:
-    """Run the files, and give the exit status. `rescored` says that turns come with hindsight."""
-    stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: sys.exit(INTERRUPTED) if stop.is_set() else stop.set())
-    failed: list[StreamerError] = []
-    kept: list[Event] = []
+@dataclass
+class Batch:
+    tracker: Tracker
+    tracker_options: Mapping[str, Any]  # for other processes to make the same
+    settings: Settings
+    results: Results
+    record: Callable[[list[Event]], None]
+    as_json: bool
+    jobs: int
 
-    names = name_calls(paths)
-    ids = CallIds(name for path, name in zip(paths, names, strict=True) if not is_chat(path))
+    def __post_init__(self) -> None:
+        settings, rescored = self.settings, self.tracker_options["hindsight"]
+        self._hearing = Hearing(
+            settings.roles, settings.speakers, bool(settings.store) and not rescored
+        )
+        self._stop = threading.Event()
+        self._ids = CallIds()
 
-    def complain(error: StreamerError) -> None:
-        report(error)
-        failed.append(error)
+    def run(self, paths: Sequence[Path]) -> int:
+        """Give the exit status."""
+        stop = self._stop
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: sys.exit(INTERRUPTED) if stop.is_set() else stop.set())
+        files = [path for path in paths if not path.is_dir()]
+        named = [*map(Recording, files, name_calls(files))]
+        self._ids = CallIds(each.call for each in named if not is_chat(each.path))
+        found = [each for path in paths if path.is_dir() for each in self._list(path)]
+        self.results.recordings |= {r.call: r for r in named + found if not is_chat(r.path)}
+        dates = {each.call: each.started for each in found if each.started}
+        jobs = max(1, min(self.jobs, len(found)))
+        with Workers(jobs, self._hearing, self.tracker, self.tracker_options, stop) as workers:
+            publish_all(self._events(named, found, workers), self.settings, dates)
+        self.results.write()
+        return INTERRUPTED if stop.is_set() else int(bool(self.results.failures))
 
-    def open_chat(name: str) -> Chat:
-        return tracker.open_chat(call=name, roles=settings.roles)
+    def _list(self, folder: Path) -> list[Recording]:
+        """The recordings that are still to be heard, each with an id of its own."""
+        listing = list_folder(folder, self.results.complain, self._stop.is_set)
+        if not listing.recordings:
+            self.results.complain(f"{folder}: there is no recording in this folder or below it")
+            return []
+        new = self._not_stored(listing.recordings)
+        counts = {
+            "recording(s)": len(listing.recordings),
+            "already stored": len(listing.recordings) - len(new),
+            "dated only by when the file last changed": listing.undated,
+            "other file(s) passed over": listing.others,
+        }
+        found = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
+        log.info("%s: %s", printable(folder), found)
+        names = self._ids.claim([each.call for each in new])
+        return [each._replace(call=name) for each, name in zip(new, names, strict=True)]
 
-    def finish(conversation: Call | Chat, error: str | None) -> list[Event]:
-        events = conversation.end(error)
-        if settings.store and not rescored:
-            events.insert(-1, conversation.hindsight())  # before `call_end`, as a server does
-        return events
+    def _not_stored(self, recordings: list[Recording]) -> list[Recording]:
+        """The others go into the table and the report as they were stored."""
+        if not self.settings.store:
+            return recordings
+        history, new = History(self.settings.store, create=True), []
+        files = StoredFiles(history, recordings)
+        for recording in recordings:
+            if not (stored := files.find(recording)):
+                new.append(recording)
+            elif self.results.wanted:
+                (name,) = self._ids.claim([stored.call])
+                self.results.recordings[name] = recording
+                events = parse_events(history.events(stored.id))
+                self.results.add(replace(event, call=name) for event in events)
+        self._ids.reserve(files.names)
+        days = self.settings.retention_days
+        period_s = history.retention.period_s() if days is None else days * DAY_S
+        if expired := sum(0 < period_s < time.time() - (each.started or 0) for each in new):
+            log.warning(
+                "%d recording(s) are past the retention period, and are not stored", expired
+            )
+        return new
 
-    def results() -> Iterator[list[Event]]:
-        with _progress(len(paths), as_json) as show_progress:
-            for index, (path, name) in enumerate(zip(paths, names, strict=True)):
-                played = (
-                    play_chats(path, ids, open_chat, finish, complain, stop)
-                    if is_chat(path)
-                    else _hear(path, name, tracker, settings, finish, stop)
-                )
-                try:
-                    for events, share in played:
-                        shown: list[Event] = [e for e in events if not isinstance(e, Hindsight)]
-                        print_events(shown, as_json, chat=is_chat(path))
-                        record(shown)
-                        show_progress(path, index + share)
-                        kept.extend(shown if page else ())
-                        yield events
-                except (AudioError, InputError) as error:
-                    complain(error)
-                if stop.is_set():
+    def _events(
+        self, named: list[Recording], found: list[Recording], workers: Workers
+    ) -> Iterator[list[Event]]:
+        with _progress(len(named) + len(found), self.as_json) as show_progress:
+            for index, recording in enumerate(named):
+                for events, share in self._play(recording):
+                    print_events(self._note(events), self.as_json, chat=is_chat(recording.path))
+                    show_progress(recording.path, index + share)
+                    yield events
+                if self._stop.is_set():
                     return
+            for count, (recording, heard) in enumerate(workers.hear(found), 1):
+                show_progress(recording.path, len(named) + count)
+                if heard and heard.events:
+                    self._print_call(self._note(heard.events), f"{count}/{len(found)}")
+                    yield heard.events
+                if heard and heard.error:
+                    self.results.complain(heard.error)
 
-    publish_all(results(), settings)
-    if page and kept:
-        write_report(
-            kept,
-            page,
-            {name: path for name, path in zip(names, paths, strict=True) if path.is_file()},
-        )
-    return INTERRUPTED if stop.is_set() else int(bool(failed))
-
-
-def _hear(
-    path: Path,
-    name: str,
-    tracker: Tracker,
-    settings: Settings,
-    finish: Finish,
-    stop: threading.Event,
-) -> Iterator[tuple[list[Event], float]]:
-    """Yield events with the share of the file that is done."""
-    with unless_stopped(stop.is_set), AudioFile(path, stop.is_set) as file, _naming(file):
-        call = tracker.open_call(
-            file.rate, file.channels, call=name, roles=settings.roles, speakers=settings.speakers
-        )
+    def _play(self, recording: Recording) -> Iterator[tuple[list[Event], float]]:
+        path, complain = recording.path, self.results.complain
         try:
-            with unless_stopped(stop.is_set):
-                for block in file.blocks(_PIPE_BLOCK_S if file.is_pipe else BLOCK_S):
-                    events = call.skip(block) if isinstance(block, float) else call.push(block)
-                    yield events, file.share_read
-                    if stop.is_set():
-                        break
-        except AudioError as error:
-            if call.seconds:
-                yield finish(call, str(error).removeprefix(f"{file.name}: ")), 1
-            raise
-        yield finish(call, "interrupted" if stop.is_set() else None), 1
+            if is_chat(path):
+                open_chat, finish = self._open_chat, self._hearing.finish
+                yield from play_chats(path, self._ids, open_chat, finish, complain, self._stop)
+            else:
+                yield from self._hearing.play(self.tracker, recording, self._stop.is_set)
+        except (AudioError, InputError) as error:
+            complain(error)
+
+    def _open_chat(self, name: str) -> Chat:
+        return self.tracker.open_chat(call=name, roles=self.settings.roles)
+
+    def _note(self, events: list[Event]) -> list[Event]:
+        """Give the events that are shown, which is all but the history's own."""
+        shown: list[Event] = [event for event in events if not isinstance(event, Hindsight)]
+        self.record(shown)
+        self.results.add(shown)
+        return shown
+
+    def _print_call(self, events: list[Event], place: str) -> None:
+        """A folder's turns would be far too many to read."""
+        if self.as_json:
+            print_events(events, True)
+        else:
+            click.echo(f"{place:>9}  {call_line(Overview.of(events[0].call, None, events))}")
 
 
 @contextmanager
-def _naming(file: AudioFile) -> Iterator[None]:
-    """Options may be refused as late as the first speech, which shows what the channels carry."""
-    try:
-        yield
-    except InputError as error:
-        raise AudioError(f"{file.name}: {error}") from None
-
-
-@contextmanager
-def _progress(files: int, as_json: bool) -> Iterator[Callable[[Path, float], None]]:
+def _progress(files: int, as_json: bool) -> Iterator[ShowProgress]:
     """A bar on a terminal, unless the JSON lines themselves are scrolling by on it."""
     if files < 2 or not sys.stderr.isatty() or (as_json and sys.stdout.isatty()):
         yield lambda *_: None

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -17,6 +17,9 @@ from streamer.events import (
     Turn,
     to_json,
 )
+
+if TYPE_CHECKING:
+    from streamer.storage.overview import Overview
 
 COLOURS = {
     "happy": "green",
@@ -60,6 +63,13 @@ def arousal(turn: Turn) -> str:
 def alert_line(alert: Alert) -> str:
     about = f", {who(alert.speaker, alert.role)}" if alert.speaker else ""
     return f"alert {alert.state}: {printable(alert.rule)}{about}"
+
+
+def call_line(overview: "Overview") -> str:
+    parts = [clock(overview.summary.duration), f"{len(overview.alerts)} alert(s)"]
+    if customer := overview.customer:
+        parts.append(f"{customer.opening_sentiment:+z.2f} to {customer.closing_sentiment:+z.2f}")
+    return f"{printable(overview.call)}: {', '.join(parts)}"
 
 
 def print_events(events: list[Event], as_json: bool, *, chat: bool = False) -> None:

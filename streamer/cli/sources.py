@@ -36,6 +36,9 @@ class CallIds:
         self._taken = set(taken)
         self._suffixes: dict[str, int] = {}  # the last that each id was given
 
+    def reserve(self, names: Iterable[str]) -> None:
+        self._taken.update(names)
+
     def claim(self, wanted: Sequence[str]) -> list[str]:
         """An id that is taken gets `-2`, `-3` or the like: the first that no other id wants."""
         reserved, names = set(wanted), []

@@ -11,6 +11,7 @@ from streamer.cli.chats import is_chat
 from streamer.cli.rttm import rttm_writer
 from streamer.cli.sources import check_source
 from streamer.errors import InputError
+from streamer.inference import usable_cores
 from streamer.speakers.roles import parse_roles
 
 _EPILOG = """\b
@@ -37,6 +38,15 @@ Other commands, each with its own --help:
     metavar="OUT.html",
     help="Write the files' timelines as one page.",
 )
+@click.option(
+    "--table", type=options.FILE, metavar="OUT.csv", help="Write a row a call, worst first."
+)
+@click.option(
+    "--jobs",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="A folder's recordings to hear at once.  [default: one for each core]",
+)
 @click.option("--rttm", type=options.FILE, metavar="OUT.rttm", help="Write who spoke when.")
 @click.option("--hindsight", is_flag=True, help="Rescore each file with all of it known.")
 @options.as_json
@@ -53,10 +63,14 @@ def command(
     realtime: bool,
     as_json: bool,
     report: Path | None,
+    table: Path | None,
+    jobs: int | None,
     rttm: Path | None,
     **values: Any,
 ) -> int:
     """Tell how each speaker sounds, turn by turn. Each audio file is one call; - is standard input.
+
+    A folder stands for every recording below it.
 
     A .jsonl or .csv file holds chats: a row for each turn, with call, speaker and text.
 
@@ -69,7 +83,11 @@ def command(
         raise click.UsageError("--report takes the name of an .html file")
     if (mic or realtime) and (report or values["hindsight"]):
         raise click.UsageError("--report and --hindsight do not go with --mic or --realtime")
-    for output in filter(None, (report, rttm)):
+    if (mic or realtime) and (table or any(path.is_dir() for path in files)):
+        raise click.UsageError("--table and folders do not go with --mic or --realtime")
+    if table:
+        _check_table(table, files)
+    for output in filter(None, (report, table, rttm)):
         _check_writable(output)
     if realtime and any(map(is_chat, files)):
         raise click.UsageError("a chat has no pace of its own; leave out --realtime")
@@ -85,12 +103,28 @@ def command(
             return loop.run(
                 live.follow(files, device, channels, tracker, settings, as_json, record)
             )
-    from streamer.cli import batch
+    from streamer.cli.batch import Batch
+    from streamer.cli.results import Results
 
     settings = options.make_settings(values | {"host": "localhost"})  # no port is opened
     tracker = options.make_tracker(values, audio=not all(map(is_chat, files)))
+    # If Whisper could not be had, the workers need not try again.
+    same = options.tracker_options(values, audio=tracker.whisper is not None)
     with rttm_writer(rttm) as record:
-        return batch.process(files, tracker, settings, as_json, report, record, values["hindsight"])
+        results, jobs = Results(table, report), jobs or usable_cores()
+        return Batch(tracker, same, settings, results, record, as_json, jobs).run(files)
+
+
+def _check_table(table: Path, files: tuple[Path, ...]) -> None:
+    from streamer.cli.call_details import Sheet
+
+    if table.suffix.lower() != ".csv":
+        raise click.UsageError("--table takes the name of a .csv file")
+    if table.is_file() and (
+        any(path.exists() and path.samefile(table) for path in files)
+        or Sheet.read(table, lambda _: None)
+    ):
+        raise click.UsageError(f"--table takes the name of its output, and would overwrite {table}")
 
 
 def _check_writable(path: Path) -> None:

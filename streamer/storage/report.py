@@ -9,6 +9,8 @@ from pathlib import Path
 from urllib.parse import quote
 
 from streamer.events import Event, to_json
+from streamer.storage.export import call_row
+from streamer.storage.overview import Overview
 
 DASHBOARD = Path(__file__).parents[1] / "serve" / "web" / "dashboard"
 _MODULES = (
@@ -45,9 +47,19 @@ def chart_library() -> str:
     return bundle.read_text("utf-8")
 
 
-def write_report(events: Iterable[Event], path: Path, recordings: Mapping[str, Path]) -> None:
+def write_report(
+    events: Iterable[Event],
+    path: Path,
+    recordings: Mapping[str, Path],
+    index: Iterable[Overview] = (),
+    failures: Iterable[str] = (),
+) -> None:
     """`recordings` has each call's file, which the page plays from where it lies."""
-    about = {"audio": {call: _address(file, path) for call, file in recordings.items()}}
+    about = {
+        "audio": {call: _address(file, path) for call, file in recordings.items()},
+        "index": [call_row(each) | {"started": each.started} for each in index],
+        "failures": [*failures],
+    }
     # A page from a file cannot import modules, so they are joined into one.
     code = "".join((DASHBOARD / name).read_text("utf-8") for name in _MODULES)
     page = _PAGE.format(

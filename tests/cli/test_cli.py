@@ -57,13 +57,14 @@ def test_a_file_gives_the_api_s_events_and_they_fit_the_schema(tracker, example,
 
 def test_bad_files_get_a_line_each_and_the_others_run(short, tmp_path):
     (tmp_path / "empty.wav").touch()
+    (tmp_path / "none").mkdir()
     (tmp_path / "cut.wav").write_bytes(short.read_bytes()[:80_000])
     paths = [
-        tmp_path / name for name in ("empty.wav", "c.wav", "gone é.wav", "", "cut.wav", "c.wav")
+        tmp_path / name for name in ("empty.wav", "c.wav", "gone é.wav", "none", "cut.wav", "c.wav")
     ]
     result = run(*paths, "--json")
     assert result.returncode == 1
-    causes = ["is empty", "no such file", "is a folder", "truncated"]
+    causes = ["no recording in this folder", "is empty", "no such file", "truncated"]
     assert all(c in line for c, line in zip(causes, result.stderr.splitlines(), strict=True))
     calls = {}
     for event in json_lines(result.stdout):

@@ -9,6 +9,7 @@ from playwright.async_api import expect
 from stores import records
 from support import EXAMPLE, RATE, run
 
+from streamer.cli.results import Results
 from streamer.storage.history import History
 
 POSITION = "String(document.querySelector('audio').currentTime > {} && !document.querySelector('audio').paused)"  # noqa: E501
@@ -138,3 +139,17 @@ async def test_trends_lead_to_their_calls_worst_first_and_on_to_an_old_alert(pag
     assert await page.evaluate("document.documentElement.scrollWidth") <= 375
     await page.go_back()
     await expect(page.get_by_label("Words said")).to_have_value("ANGRY")
+
+
+async def test_a_report_of_many_calls_has_an_index_and_names_the_files_that_failed(page, tmp_path):
+    results = Results(None, tmp_path / "out.html")
+    for n in range(12):
+        results.add(Script(None, f"call {n}").say("angry" if n == 7 else "happy").end().events)
+    results.complain(f"{MARKUP}.wav: the file is empty")
+    results.write()
+    await page.goto((tmp_path / "out.html").as_uri())
+    await expect(page.locator(".failure")).to_contain_text(MARKUP)
+    await page.locator("#index a").first.click()
+    await expect(page.get_by_role("heading", level=1)).to_have_text(["call 7"])
+    await page.go_back()
+    await expect(page.locator("#index tbody tr")).to_have_count(12)

@@ -7,14 +7,14 @@ import asyncio
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from typing import TypeVar
 
 from streamer.events import Alert, CallEnd, CallStart, Event, Gap
 from streamer.serve import metrics
 from streamer.serve.outlets.alert_feed import AlertFeed
-from streamer.serve.outlets.call_log import CallLog, Message, Origin, start_time
+from streamer.serve.outlets.call_log import CallLog, Message, Origin, run_of, start_time
 from streamer.serve.outlets.subscription import DEFAULT_TYPES, CallFilter, Subscription, missed
 
 ENDED_CALLS, ENDED_CALL_S = 250, 300.0  # how many finished calls are kept, and for how long
@@ -30,7 +30,9 @@ Attached = TypeVar("Attached", bound=Subscription)
 class Hub:
     """The subscribers of one process, and a log of each live or lately ended call."""
 
-    def __init__(self) -> None:
+    def __init__(self, dates: Mapping[str, float] | None = None) -> None:
+        """`dates` has the Unix time at which a recorded call began, by its id."""
+        self._dates = dates or {}
         self.retention_s = math.inf  # no event of a call that began longer ago is replayed
         self.remote_interests: frozenset[Interest] = frozenset()  # of other nodes' subscribers
         self.on_interests_changed: Callable[[], None] = lambda: None
@@ -215,6 +217,8 @@ class Hub:
             self.revive(event.call, origin or Origin(None, log.run))
             return log
         self._ended.pop(event.call, None)
+        if not origin and event.call in self._dates:
+            origin = Origin(None, run_of(self._dates[event.call]))
         origin = origin or Origin(None, max(time.time_ns(), log.run + _RUN_STEP_NS if log else 0))
         log = self._live[event.call] = CallLog(event.call, origin, log.seq if log else 0)
         return log

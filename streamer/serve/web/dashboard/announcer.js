@@ -30,11 +30,15 @@ export class Announcer {
   announce(alert) {
     if (this.#sound.checked) this.#chime();
     if (!this.#notify.checked) return;
-    const note = new Notification(capital(alert.rule), { body: [alert.call, ...tags(alert)].join("\n"), tag: alertKey(alert) });
-    note.onclick = () => {
-      focus();
-      location.hash = callLink(alert.call, alert.started, alert.turns.at(-1));
-    };
+    try {
+      new Notification(capital(alert.rule), { body: [alert.call, ...tags(alert)].join("\n"), tag: alertKey(alert) }).onclick = () => {
+        focus();
+        location.hash = callLink(alert.call, alert.started, alert.turns.at(-1));
+      };
+    } catch {
+      this.#notify.checked = false; // a phone may grant the permission, and still refuse
+      complain("Notifications", new Error("this browser shows none for a page"));
+    }
   }
 
   async #allowSound() {

@@ -17,7 +17,7 @@ export function recorderLink(template, call, turn) {
 }
 
 export class Player {
-  #audio = h("audio", { controls: "", preload: "none", "aria-label": "The recording" });
+  #audio = h("audio", { controls: "", preload: "metadata", "aria-label": "The recording" });
   #failure = hint("The recording cannot be played: it has been moved, or this browser does not know its format.");
   element = h("div", { class: "player", hidden: "" }, this.#audio, this.#failure);
 
