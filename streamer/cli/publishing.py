@@ -9,7 +9,7 @@ from streamer.serve.settings import Settings
 
 
 def publish_all(
-    results: Iterator[list[Event]], settings: Settings, dates: Mapping[str, float]
+    results: Iterator[list[Event]], settings: Settings, dates: Mapping[str, float] | None = None
 ) -> None:
     """Run `results` to its end, no faster than the outlets take them.
 
@@ -23,7 +23,7 @@ def publish_all(
 
 
 async def _publish(
-    results: Iterator[list[Event]], settings: Settings, dates: Mapping[str, float]
+    results: Iterator[list[Event]], settings: Settings, dates: Mapping[str, float] | None
 ) -> None:
     from streamer.serve.outlets.hub import Hub
     from streamer.serve.outlets.outbox import flush, publish_with_backpressure

@@ -38,7 +38,7 @@ def metric(name):
 
 def test_a_file_s_call_is_stored_whole_with_its_hindsight_however_long_it_is(store):
     *events, end = scripted_call("long", 2 * subscription.QUEUE_SIZE)
-    publish_all(iter([[*events, Hindsight(call="long", turns=[]), end]]), Settings(store=store), {})
+    publish_all(iter([[*events, Hindsight(call="long", turns=[]), end]]), Settings(store=store))
     assert [event["seq"] for event in stored(store)["long"]] == [*range(1, end.seq + 1)]
     assert json.loads(History(store).hindsight(1))["type"] == "hindsight"
 
