@@ -86,6 +86,7 @@ class LiveCall(Session[Call]):
         self.next_partial_s = 0.0
         self.words = WordsTicket()
         self.fed_bytes = 0
+        self.recorded = False  # its source is known to be a file, however slowly it is scored
         self._wake = wake
         self._frame_bytes = encoding.dtype.itemsize * call.channels
         self._chunk_bytes = round(_CHUNK_S * call.rate) * self._frame_bytes
@@ -101,7 +102,8 @@ class LiveCall(Session[Call]):
     def ahead(self) -> bool:
         """Whether the source is a recording, which can wait, rather than a live line."""
         fed_s = self.fed_bytes / (self._frame_bytes * self.call.rate)
-        return fed_s > _LIVE_PACE * (time.monotonic() - self._opened_at) + _LIVE_LEAD_S
+        live_s = _LIVE_PACE * (time.monotonic() - self._opened_at) + _LIVE_LEAD_S
+        return self.recorded or fed_s > live_s
 
     async def feed(self, data: bytes | bytearray) -> None:
         """Take interleaved audio, cut anywhere. Audio after the end is ignored."""

@@ -115,6 +115,7 @@ async def _hear(
     socket: web.WebSocketResponse, source: Source, live: LiveCall, path: Path
 ) -> str | None:
     """The file has arrived, so the call is finished even if the page goes away."""
+    live.recorded = True  # so that a busy server makes it wait, and skips none of its words
     playback = Playback(source.rate, source.channels)
     try:
         await _send(socket, {"type": "open", "rate": playback.rate, "channels": playback.channels})
