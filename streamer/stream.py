@@ -16,8 +16,7 @@ from streamer.session.call import Call, check_skip
 
 MAX_EVENTS = 10_000  # unread; past it, the oldest give way to a gap
 _INBOX_S, _INBOX_ITEMS = 2.0, 256  # waiting for the thread; past either, the sender waits
-# Going to a thread costs more than hearing 20 ms, so audio gathers first, but not for long.
-_BATCH_S, _GATHER_S = 0.06, 0.08
+_JITTER_S = 0.03  # how much longer than its own length audio may gather, if no more comes
 _PARTIAL_EVERY_S = 0.5
 
 _Control = Callable[[Call], list[Event]]
@@ -38,7 +37,7 @@ class Stream:
         self._partial_step = round(_PARTIAL_EVERY_S * rate) if partials else 0
         self._since_partial = 0  # samples
         self._inbox: list[list[np.ndarray] | _Control] = []  # blocks of one type stay together
-        self._inbox_s = 0.0
+        self._inbox_s = self._horizon_s = 0.0
         self._job: asyncio.Future[list[Event]] | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._events: deque[Event] = deque()
@@ -139,15 +138,22 @@ class Stream:
         else:
             self._inbox.append([item])
         self._inbox_s += len(item) / self._rate
-        if self._inbox_s >= _BATCH_S:
-            self._submit()
-        elif not self._timer:
-            self._timer = asyncio.get_running_loop().call_later(_GATHER_S, self._submit)
+        self._submit_if_due()
 
     async def _wait_until_idle(self) -> None:
         while self._job:
             self._progress.clear()
             await self._progress.wait()
+
+    def _submit_if_due(self) -> None:
+        """A thread costs more than hearing 20 ms does, so audio gathers while no turn can end."""
+        if self._job or not self._inbox:
+            return
+        if self._inbox_s > self._horizon_s or any(map(callable, self._inbox)):
+            self._submit()
+        elif not self._timer:
+            wait_s = self._horizon_s - self._inbox_s + _JITTER_S
+            self._timer = asyncio.get_running_loop().call_later(wait_s, self._submit)
 
     def _submit(self) -> None:
         if self._timer:
@@ -168,7 +174,8 @@ class Stream:
         self._events += events
         while len(self._events) > MAX_EVENTS:
             self._missed += self._events.popleft().type != "partial"
-        self._submit()
+        self._horizon_s = self._call.horizon_s if self._call else 0.0
+        self._submit_if_due()
         self._progress.set()
         if events or self._closed:
             self._readable.set()

@@ -198,3 +198,12 @@ def test_every_event_class_is_exported_and_mypy_narrows_on_them(tmp_path):
     command = [sys.executable, "-m", "mypy", tmp_path / "program.py"]
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout
+
+
+def test_audio_within_the_horizon_closes_no_turn(tracker, phone_call):
+    call, at, found = tracker.open_call(**PHONE), 0, []
+    while at < len(phone_call):
+        horizon = at + round(call.horizon_s * 8000)
+        assert turns(call.push(phone_call[at:horizon])) == []
+        found += turns(call.push(phone_call[horizon : (at := horizon + 160)]))
+    assert len(found) > 1

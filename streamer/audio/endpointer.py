@@ -50,6 +50,12 @@ class Endpointer:
         """The call's clock: how much audio there has been."""
         return self._origin_s + self._framer.seconds + (self._paused_samples or 0) / self.rate
 
+    @property
+    def horizon_s(self) -> float:
+        """How much more audio cannot yet complete the pause that closes an utterance."""
+        pauses = (self._frame - each.end for each in self._segmenters if each.start is not None)
+        return (CLOSING_PAUSE - 1 - max(pauses, default=0)) * FRAME_S
+
     def push(self, samples: np.ndarray) -> list[VadEvent]:
         events = []
         for first in range(0, len(samples), self.block_size):

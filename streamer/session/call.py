@@ -65,6 +65,11 @@ class Call:
         """The call's clock: how much audio there has been."""
         return self._endpointer.seconds
 
+    @property
+    def horizon_s(self) -> float:
+        """How much audio may be held back before a `push`, with no turn the later for it."""
+        return self._endpointer.horizon_s
+
     def start(self) -> list[Event]:
         """Give `call_start` now. Several channels are then listed as a party each."""
         return self._conversation.release(self._start())
