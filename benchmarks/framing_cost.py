@@ -1,6 +1,6 @@
 """The server's CPU time for the same live calls, as `/v1/audio` and as Twilio frames them.
 
-    python benchmarks/framing_cost.py RECORDING --calls 120
+    python benchmarks/framing_cost.py RECORDING --calls 150
 
 The recording has two channels at 8 kHz. The server has one core to itself and the sender another,
 so the sender's cost is set apart. Linux only.
@@ -102,18 +102,18 @@ def cores(args: argparse.Namespace, codes: np.ndarray, twilio: bool) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("recording", type=Path)
-    parser.add_argument("--calls", type=int, default=120)
-    parser.add_argument("--seconds", type=float, default=8)
-    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--calls", type=int, default=150)
+    parser.add_argument("--seconds", type=float, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--track-offset-ms", type=int, default=10, help="between Twilio's tracks")
     args = parser.parse_args()
     audio, table = read_audio(args.recording)[0], ENCODINGS["mulaw"].table
     order, whole = table.argsort(), audio[: len(audio) // FRAME_SIZE * FRAME_SIZE] * 32767
     codes = order[np.searchsorted(table[order], whole).clip(max=255)].astype("u1")
     codes = codes.reshape(-1, FRAME_SIZE, 2)
-    for _ in range(args.rounds):
-        native, twilio = (cores(args, codes, each) for each in (False, True))
-        print(f"/v1/audio: {native:.3f} cores; Twilio: {twilio:.3f}; {native / twilio:.0%}")
+    rounds = [[cores(args, codes, each) for each in (False, True)] for _ in range(args.rounds)]
+    for name, (native, twilio) in (*enumerate(rounds, 1), ("mean", np.mean(rounds, axis=0))):
+        print(f"{name}: /v1/audio {native:.3f} cores, Twilio {twilio:.3f}, {native / twilio:.0%}")
 
 
 if __name__ == "__main__":

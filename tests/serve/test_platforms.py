@@ -20,6 +20,7 @@ from websockets.exceptions import ConnectionClosed
 from streamer import to_json
 from streamer.audio.vad_events import Lost
 from streamer.errors import InputError
+from streamer.serve.ingest import routes
 from streamer.serve.ingest.asterisk import Asterisk
 from streamer.serve.ingest.audiohook import AudioHook
 from streamer.serve.ingest.audiosocket import AudioSocket
@@ -420,3 +421,12 @@ async def test_freeswitch_s_modules_connect_with_no_warning(serve, origin, caplo
         assert socket.subprotocol == "audio.drachtio.org"
     assert (await refusal(server, path, **details))[0] == 401
     assert caplog.messages == []
+
+
+async def test_a_busy_server_reads_twilio_less_often_and_loses_nothing(
+    serve, tracker, bank, monkeypatch
+):
+    monkeypatch.setattr(routes, "_BUSY_CALLS", 0)
+    server = await serve()
+    events = await watch(server, pour(server, "/v1/twilio", framing.twilio(bank)))
+    assert comparable(events) == as_a_file(tracker, bank)

@@ -5,7 +5,7 @@ import base64
 import ipaddress
 import logging
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, closing, contextmanager
 
 from aiohttp import web
@@ -30,6 +30,8 @@ from streamer.serve.sockets import CLOSE_TIMEOUT_S, read_number, read_query, rea
 
 # Pings come between the audio frames, so reading must go on even while scoring is far behind.
 _AUDIOHOOK_INBOX_S = 60.0
+# Twilio sends a hundred packets a second, and waking for one costs more than decoding it.
+_BUSY_CALLS, _TWILIO_REST_S = 60, 0.04
 
 log = logging.getLogger(__name__)
 
@@ -84,7 +86,7 @@ class IngestRoutes:
                 raise web.HTTPForbidden(text="the signature is wrong; see --twilio-url")
         else:
             check_unsigned(request, self._settings, "ERC_TWILIO_TOKEN")
-        return await self._serve_platform(request, twilio.Twilio())
+        return await self._serve_platform(request, twilio.Twilio(), rest_s=self._twilio_rest_s)
 
     async def audiohook(self, request: web.Request) -> web.StreamResponse:
         if not self._verifier:
@@ -128,6 +130,9 @@ class IngestRoutes:
             if flushes := [asyncio.create_task(each.flushed.wait()) for each in self._connections]:
                 await asyncio.wait(flushes, timeout=CLOSE_TIMEOUT_S)
 
+    def _twilio_rest_s(self) -> float:
+        return _TWILIO_REST_S if len(self._admission.engine.calls) >= _BUSY_CALLS else 0.0
+
     def _query(self, request: web.Request, *more: str) -> dict[str, str]:
         return read_query(request, ("call", *more, "roles", *self._settings.metadata))
 
@@ -156,8 +161,10 @@ class IngestRoutes:
         *subprotocols: str,
         inbox_s: float = INBOX_S,
         joining: bool = False,
+        rest_s: Callable[[], float] | None = None,
     ) -> web.StreamResponse:
         transport = self._websocket(request, *subprotocols)
+        transport.rest_s = rest_s
         if not joining:
             self._admission.check_room()
         await self._run_platform(request.path, transport, protocol, inbox_s)

@@ -39,6 +39,7 @@ class Transport(Protocol):
 class WebSocketTransport:
     def __init__(self, request: web.Request, max_bytes: int, *subprotocols: str) -> None:
         self._request, self._max_bytes = request, max_bytes
+        self.rest_s: Callable[[], float] | None = None  # between reads, so that each gets more
         self.socket = web.WebSocketResponse(
             compress=False, autoclose=False, max_msg_size=max_bytes + 1, protocols=subprotocols
         )
@@ -49,10 +50,13 @@ class WebSocketTransport:
         await self.socket.prepare(self._request)
 
     async def read(self, take: Take) -> None:
+        line = self._request.transport if self.rest_s else None
         while True:  # `async for` would cost one more coroutine for each message
             kind, data, _ = await self.socket.receive()
             if kind in _CLOSED:
                 return
+            if line and line.is_reading():
+                self._rest(line)
             if kind is WSMsgType.ERROR:
                 if getattr(data, "code", None) == WSCloseCode.MESSAGE_TOO_BIG:
                     raise InputError(f"a frame was over the limit of {self._max_bytes} bytes")
@@ -71,6 +75,17 @@ class WebSocketTransport:
     def abort(self) -> None:
         if self._request.transport:
             self._request.transport.abort()
+
+    def _rest(self, line: asyncio.Transport) -> None:
+        """Only a line that is being read may rest, or this would undo aiohttp's back-pressure."""
+        if self.rest_s and (seconds := self.rest_s()):
+            line.pause_reading()
+            asyncio.get_running_loop().call_later(seconds, _resume, line)
+
+
+def _resume(line: asyncio.Transport) -> None:
+    if not line.is_closing():
+        line.resume_reading()
 
 
 class TcpTransport:
