@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from streamer.dialogue.evidence import Evidence, chance
 from streamer.dialogue.rules import (
     EmotionRule,
     FallRule,
@@ -20,10 +21,6 @@ from streamer.events import Party
 
 Kind = Literal["emotion", "silence", "overlap", "phrase"]
 _FALLEN_BELOW = -0.5  # from cheerful to matter-of-fact is no cause for alarm
-_FULL_EVIDENCE_S = 1.5  # a shorter turn counts in proportion
-_MOST_COUNTER_EVIDENCE = 0.5  # log odds: one calm turn does not undo a complaint
-_SURENESS_LIMIT = 1e-3  # keeps log odds finite
-_MAX_CAUSES = 20
 
 
 class Change(NamedTuple):
@@ -57,42 +54,6 @@ class _Latch:
         return [Change(self._rule.name, self._kind, "cleared", time, *self._who, [*turns])]
 
 
-class _Evidence:
-    """Page's cumulative sum, of the log odds with which turns pass a rule's threshold.
-
-    Only words add to it: a voice alone is sure of itself too easily, and is judged by seconds.
-    """
-
-    def __init__(self, rule: EmotionRule) -> None:
-        self._rule, self._total = rule, 0.0
-        self._causes: deque[Timed] = deque(maxlen=_MAX_CAUSES)
-
-    def add(self, turn: Timed) -> list[Timed]:
-        """The turns behind the sum, if this one takes it to the rule's `evidence`."""
-        weight = min(1, length(turn) / _FULL_EVIDENCE_S)
-        change = weight * (_log_odds(_chance(self._rule, turn)) - _log_odds(self._rule.threshold))
-        if change > 0 and "words" not in turn.inputs:
-            return []
-        self._total = max(0, self._total + max(change, -weight * _MOST_COUNTER_EVIDENCE))
-        if change > 0:
-            self._causes.append(turn)
-        elif not self._total:
-            self._causes.clear()
-        return (
-            [*self._causes]
-            if change > 0 and self._total >= (self._rule.evidence or math.inf)
-            else []
-        )
-
-
-def _chance(rule: EmotionRule, turn: Timed) -> float:
-    return sum((turn.probabilities or {}).get(label, 0) for label in set(rule.emotions))
-
-
-def _log_odds(chance: float) -> float:
-    return math.log((chance + _SURENESS_LIMIT) / (1 - chance + _SURENESS_LIMIT))
-
-
 class _SpeakerWatch:
     def __init__(self, rule: SpeakerRule, party: Party) -> None:
         self._rule, self._latch = rule, _Latch(rule, "emotion", party)
@@ -102,20 +63,24 @@ class _SpeakerWatch:
     def _forget(self) -> None:
         self._window = RecentSpeech(self._rule.window)
         self._latest = RecentSpeech(self._rule.seconds)
-        self._evidence = _Evidence(self._rule) if isinstance(self._rule, EmotionRule) else None
+        rule = self._rule
+        self._evidence = Evidence(rule) if isinstance(rule, EmotionRule) and rule.evidence else None
 
     def on_turn(self, turn: Timed) -> list[Change]:
         if turn.probabilities is None:  # text that cannot be judged is not a sign of calm
             return []
+        evidence = self._evidence if "words" in turn.inputs else None
         if not self._latch.raised:
-            causes = self._fall(turn) if isinstance(self._rule, FallRule) else self._spell(turn)
-            if self._evidence:
-                causes = self._evidence.add(turn) or causes
+            if evidence:
+                self._window.add(turn)
+                causes = evidence.add(turn)
+            else:
+                causes = self._fall(turn) if isinstance(self._rule, FallRule) else self._spell(turn)
             return self._latch.set(bool(causes), turn.end, [each.turn for each in causes])
         self._calm.add(turn)
-        if self._troubled(turn) or self._lingers(turn):
+        if evidence.lingers(turn) if evidence else self._troubled(turn):
             self._calm = RecentSpeech(self._rule.recovery)
-        if self._calm.seconds < self._rule.recovery:
+        if self._calm.seconds < self._rule.recovery and not (evidence and evidence.ends(turn)):
             return []
         calm, self._calm = self._calm.turns, RecentSpeech(self._rule.recovery)
         self._forget()  # what raised this alert must not raise the next
@@ -126,15 +91,8 @@ class _SpeakerWatch:
     def _troubled(self, turn: Timed) -> bool:
         rule, sentiment = self._rule, turn.sentiment or 0
         if isinstance(rule, EmotionRule):
-            return _chance(rule, turn) >= rule.threshold
+            return chance(rule, turn) >= rule.threshold
         return sentiment <= (_FALLEN_BELOW if isinstance(rule, FallRule) else rule.threshold)
-
-    def _lingers(self, turn: Timed) -> bool:
-        """Hysteresis: routine words from someone who was upset are no sign that it is over."""
-        rule = self._rule
-        if not (isinstance(rule, EmotionRule) and rule.evidence and "words" in turn.inputs):
-            return False
-        return _chance(rule, turn) >= rule.threshold / 2
 
     def _spell(self, turn: Timed) -> list[Timed]:
         """The troubled turns of the window, if they fill enough of it."""

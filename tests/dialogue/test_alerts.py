@@ -84,38 +84,48 @@ def test_each_rule_alternates_and_blames_only_turns_that_have_been(story, second
             assert max(causes) == number
 
 
-def weigh(chances, seconds=1.5, inputs=("words",)):
+def weigh(chances, seconds=1.5, inputs=("words",), rest="neutral"):
     """The changes of a rule with `evidence`, for turns that are angry with these probabilities."""
     alerts, changes = joined(Alerts(only([ANGER | {"evidence": 2}]))), []
     for number, chance in enumerate(chances, 1):
-        scores = {"probabilities": {"angry": chance, "neutral": 1 - chance}, "inputs": [*inputs]}
-        turn = make_turn(number, "A", 3 * number, 3 * number + seconds, "angry", **scores)
+        scores = {"probabilities": {"angry": chance, rest: 1 - chance}, "inputs": [*inputs]}
+        turn = make_turn(number, "A", 3 * number, 3 * number + seconds, rest, **scores)
         changes += [(number, change.state, change.turns) for change in alerts.on_turn(turn, [])]
     return changes
 
 
 def test_two_clear_complaints_or_one_certain_one_are_enough_evidence():
-    assert weigh([0.1, 0.8]) == weigh([0.6, 0.6]) == []
-    assert weigh([0.1, 0.8, 0.4, 0.8]) == [(4, "raised", [2, 4])]
-    assert weigh([0.1, 0.95]) == [(2, "raised", [2])]
+    assert weigh([0.1, 0.7]) == weigh([0.4, 0.4, 0.4]) == []
+    assert weigh([0.1, 0.7, 0.2, 0.7]) == [(4, "raised", [2, 4])]
+    assert weigh([0.1, 0.9]) == [(2, "raised", [2])]
 
 
 def test_evidence_fades_and_needs_words_and_more_than_a_moment():
-    assert weigh([0.8, 0.1, 0.1, 0.1, 0.8]) == []
+    assert weigh([0.7, 0.1, 0.1, 0.1, 0.7]) == []
     assert weigh([0.99, 0.99], inputs=["voice"]) == []
     assert weigh([0.95], seconds=0.4) == []
 
 
+def test_one_long_doubtful_turn_is_enough_only_for_a_voice_alone():
+    assert weigh([0.52], seconds=6) == []
+    assert weigh([0.52], seconds=6, inputs=["voice"]) == [(1, "raised", [1])]
+
+
 def test_an_alert_outlasts_routine_words_while_the_anger_lingers():
-    assert weigh([0.95] + [0.35] * 10) == [(1, "raised", [1])]
+    assert weigh([0.95] + [0.2] * 10) == [(1, "raised", [1])]
     assert weigh([0.95] + [0.1] * 10) == [(1, "raised", [1]), (5, "cleared", [2, 3, 4, 5])]
 
 
+def test_real_thanks_clear_an_alert_at_once():
+    assert weigh([0.95, 0.05], rest="happy") == [(1, "raised", [1]), (2, "cleared", [2])]
+    assert weigh([0.95, 0.05]) == [(1, "raised", [1])]
+
+
 @given(st.lists(st.floats(0, 1), max_size=60), st.floats(0.1, 2.9))
-def test_evidence_alternates_and_blames_only_turns_past_the_threshold(chances, seconds):
+def test_evidence_alternates_and_blames_only_turns_that_point_its_way(chances, seconds):
     for index, (number, state, causes) in enumerate(weigh(chances, seconds)):
         assert (state, max(causes)) == (("raised", "cleared")[index % 2], number)
-        assert all((chances[turn - 1] >= 0.5) == (state == "raised") for turn in causes)
+        assert all((chances[turn - 1] >= 0.3) == (state == "raised") for turn in causes)
 
 
 def test_rules_add_to_the_defaults_unless_they_replace_one_or_turn_it_off():
