@@ -126,9 +126,11 @@ class CellRecipe(_Section, frozen=True):
 class ScriptRecipe(_Section, frozen=True):
     """How the cell learns words. Shares are of dialogues, or of their speakers."""
 
-    steps: Count = 800
+    steps: Count = 1000
     rate: Positive = 5e-3
     typed: Share = 0.3
+    lingering: tuple[Share, Share] = (0.15, 0.65)
+    misread: Share = 0.05
     expressive: Share = 0.5
     strength: tuple[Amount, Amount] = (0.3, 1.2)
     manner: Amount = 1.0
@@ -136,9 +138,9 @@ class ScriptRecipe(_Section, frozen=True):
     animation: Amount = 0.8
     excitable: Share = 0.4
     excitement: Amount = 1.0
-    shouting: Share = 0.05
+    shouting: Share = 0.07
     shout_strength: tuple[Amount, Amount] = (1.1, 1.6)
-    plain: Amount = 1.0
+    plain: Amount = 0.5
 
 
 class CalibrationRecipe(_Section, frozen=True):

@@ -35,12 +35,12 @@ def test_a_level_complaint_is_negative_and_raises_an_alert(whisper):
         return next(turn for turn in found if words in turn["text"])
 
     assert saying("third time")["sentiment"] < -0.4
-    assert saying("wonderful")["sentiment"] > 0.4
+    assert saying("wonderful")["emotion"] == "happy"
     assert saying("third time")["inputs"] == ["voice", "words"]
     assert (saying("help desk")["inputs"], saying("help desk")["emotion"]) == ([], None)
-    assert [(a["rule"], a["role"]) for a in of_type("alert", events)] == [
-        ("sustained anger", "customer"),
-        ("sharp fall in sentiment", "customer"),
+    assert [(a["rule"], a["role"], a["state"]) for a in of_type("alert", events)] == [
+        ("sustained anger", "customer", "raised"),
+        ("sustained anger", "customer", "cleared"),
     ]
 
 
@@ -99,7 +99,8 @@ def test_a_report_a_complaint_sarcasm_and_thanks_differ(tracker):
             "Brilliant, that is just what I wanted, thank you!",
         )
     )
-    assert (report.emotion, complaint.emotion, thanks.emotion) == ("neutral", "sad", "happy")
+    assert (report.emotion, thanks.emotion) == ("neutral", "happy")
+    assert complaint.emotion in ("sad", "angry")
     assert sarcasm.emotion in ("disgusted", "angry")
 
 

@@ -10,26 +10,21 @@ import torch
 from streamer.dialogue.cell import LONG_PAUSE_S
 from streamer.dialogue.summary import speaking_time
 from streamer.training.data.batches import CUES, NEUTRAL, Batch, Dialogue, TurnInputs, collate
+from streamer.training.data.script_targets import tone_targets
 from streamer.training.data.synthesis import DialogueSynthesiser, SpeakerTurns
 from streamer.training.data.text_noise import TextNoise
-from streamer.training.data.texts import AGENT, TONES, Script, Sentence, is_held_out
+from streamer.training.data.texts import AGENT, Script, Sentence, is_held_out
 from streamer.training.recipe import ScriptRecipe
 
-# What each mood adds to a turn's target, as shares of the tones. The sentence's own has the rest.
-_MOOD_TONES = {
-    "calm": {"neutral": 0.25},
-    "pleased": {"pleased": 0.3},
-    "bothered": {"neutral": 0.25, "disappointed": 0.05, "frustrated": 0.05},
-    "upset": {"frustrated": 0.25, "angry": 0.3},
-    "sad": {"disappointed": 0.5},
-    "worried": {"worried": 0.5},
-}
-_SETBACK = 0.2  # of disappointment, in neutral words that follow a refusal, or that object
+_PLAIN = Sentence("", ("neutral",), ("other",), mood="calm")
+_COMPLAINT = Sentence("", ("frustrated",), ("other",), mood="bothered")
 _VERSIONS = 4  # of each sentence: as written, and with noise
 _ASIDE_WORDS = 12  # at least
 _SMALLEST_POOL = 12 * _VERSIONS
 # Shares of dialogues.
 _AS_WRITTEN = 0.3  # held-out scripts with their own sentences, whose errors go together
+_ABRUPT = 0.45  # begin in the middle
+_DEMANDS = 0.6  # of those, at an escalation, if they have one
 _JOINED = 0.15  # go on with a second script, as a long call changes its subject
 _RAMBLING = 0.4  # have asides and fragments in place of some plain sentences
 _SCORED_AGENT, _UNHEARD_AGENT = 0.35, 0.3  # the rest give their acts
@@ -95,29 +90,23 @@ class ScriptSampler:
 
     def add_plain_words(self, rng: np.random.Generator, inputs: TurnInputs) -> TurnInputs:
         """Give voices words that tell nothing either way."""
-        pool = self._pool(Sentence("", ("neutral",), ("other",), mood="calm"))
+        pool = self._pool(_PLAIN)
         logits = pool[rng.integers(len(pool), size=inputs.voice_mask.shape[:-1])]
         return inputs._replace(text_features=torch.from_numpy(logits), text_mask=inputs.voice_mask)
 
     def _dialogue(self, rng: np.random.Generator, turns: int) -> Dialogue[TurnInputs]:
         as_written = rng.random() < _AS_WRITTEN
-        scripts = self._held_out if as_written else self._scripts
-        lines = scripts[rng.integers(len(scripts))]
-        while len(lines) < turns and rng.random() < max(_JOINED, 1 - 2 * len(lines) / turns):
-            # Only a customer who has calmed down can go on as if nothing had happened.
-            if [mood for line in lines if (mood := line.sentence.mood)][-1] == "upset":
-                break
-            lines = lines + scripts[rng.integers(len(scripts))]
-        lines = lines[:turns]
+        lines = _draw_lines(rng, self._held_out if as_written else self._scripts, turns)
         sentences = [line.sentence for line in lines]
         pools = [own if as_written and own is not None else self._pool(s) for s, own in lines]
         if rng.random() < _RAMBLING:
             rambles = rng.random(len(lines)) < rng.random()
             for row in np.flatnonzero(rambles):
                 if "neutral" in sentences[row].tones and sentences[row].acts == ("other",):
-                    pools[row] = self._asides
+                    misread = rng.random() < self._recipe.misread
+                    pools[row] = self._pool(_COMPLAINT) if misread else self._asides
         logits = np.array([pool[rng.integers(len(pool))] for pool in pools])
-        targets = np.array([*map(self._target, sentences, [None, *sentences])])
+        targets = tone_targets(sentences, self._recipe.lingering) @ self._tone_shares
         is_agent = np.array([each.speaker == AGENT for each in sentences])
 
         typed, agents = rng.random() < self._recipe.typed, rng.random()
@@ -143,18 +132,6 @@ class ScriptSampler:
     def _pool(self, sentence: Sentence) -> np.ndarray:
         pools = [self._pools[key] for key in _pool_keys(sentence) if key in self._pools]
         return next((pool for pool in pools if len(pool) >= _SMALLEST_POOL), pools[0])
-
-    def _target(self, sentence: Sentence, previous: Sentence | None) -> np.ndarray:
-        """The sentence's own tone, mixed with its speaker's mood."""
-        if not sentence.mood:
-            return self._tone_shares[TONES.index("neutral")]
-        mood = np.array([_MOOD_TONES[sentence.mood].get(tone, 0) for tone in TONES])
-        escalates = sentence.mood == "upset" and sentence.acts == ("escalation",)
-        own = np.isin(TONES, "angry" if escalates else sentence.tones).astype(float)
-        refused = bool(previous and previous.acts == ("refusal",))
-        setbacks = _SETBACK * (refused + (sentence.acts == ("objection",)))
-        own += setbacks * own[0] * (np.isin(TONES, "disappointed") - own)
-        return (mood + (1 - mood.sum()) * own) @ self._tone_shares
 
     def _voice(
         self, rng: np.random.Generator, sentences: list[Sentence], targets: np.ndarray
@@ -183,6 +160,22 @@ class ScriptSampler:
         seconds = np.array([speaking_time(each.text) for each in sentences])
         voice = self._voices.voice_over(rng, labels, strengths, seconds, recipe.manner)
         return voice._replace(targets=targets)
+
+
+def _draw_lines(rng: np.random.Generator, scripts: list[list[_Line]], turns: int) -> list[_Line]:
+    """At most so many. Scripts warm up slowly, but a real caller may open with anything."""
+    lines = scripts[rng.integers(len(scripts))]
+    telling = [n for n, (each, _) in enumerate(lines) if each.mood and not each.is_plain]
+    demands = [n for n, (each, _) in enumerate(lines) if each.acts == ("escalation",)]
+    if telling and rng.random() < _ABRUPT:
+        # Demands are rare, and must count even with nothing before them.
+        lines = lines[rng.choice(demands if demands and rng.random() < _DEMANDS else telling) :]
+    while len(lines) < turns and rng.random() < max(_JOINED, 1 - 2 * len(lines) / turns):
+        # Only a customer who has calmed down can go on as if nothing had happened.
+        if [mood for line in lines if (mood := line.sentence.mood)][-1] == "upset":
+            break
+        lines = lines + scripts[rng.integers(len(scripts))]
+    return lines[:turns]
 
 
 def _pool_keys(sentence: Sentence) -> list[tuple[object, ...]]:

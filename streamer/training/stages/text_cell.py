@@ -27,7 +27,7 @@ _LENGTHS, _LENGTH_PROBABILITIES = (12, 28, 90), (0.3, 0.62, 0.08)
 _SCRIPT_TURNS, _IMITATED_TURNS = 1200, 800  # in a batch
 _REUSE = 15  # those are drawn once, and each is used about so many times
 _VOICE_WEIGHT = 3.0  # of imitation, in the loss
-_LOGIT_SCALE = 0.8  # the text encoder is too sure of sentences unlike its own
+_EMBEDDING_RATE = 5  # times the networks': they start at zero
 _LEAST_SHARE = 0.002  # of a label that the recipe does not give a tone
 _SCHEDULE = Schedule(warm_up=0.08, start=0.1)
 
@@ -44,7 +44,7 @@ def train_on_scripts(
     torch.manual_seed(seed)
     text_encoder, cell = TextEncoder(lambda: open_network(str(encoder))), step.cell
     # The encoder's output begins with its classes' logits.
-    select = _LOGIT_SCALE * torch.eye(TEXT_FEATURES, len(text_encoder.encode("")))
+    select = torch.eye(TEXT_FEATURES, len(text_encoder.encode("")))
     step.text_projection = fixed_linear(select, torch.zeros(TEXT_FEATURES))
     scripts = ScriptSampler(
         read_scripts(),
@@ -66,11 +66,13 @@ def train_on_scripts(
         return -(cell.unroll(batch).outputs * batch.targets).sum() / _SCRIPT_TURNS
 
     networks = parameters_of(
-        cell.rnn, cell.voice.embedding, cell.voice.correction, cell.text.correction, cell.joint
+        cell.rnn, cell.voice.embedding, cell.voice.correction, cell.text.correction
     )
+    networks += cell.joint.correction.parameters()
+    embeddings = parameters_of(cell.text.embedding, cell.joint.embedding)
     groups = (
         ParameterGroup(networks, recipe.rate, _SCHEDULE, weight_decay=0.1),
-        ParameterGroup(cell.text.embedding.parameters(), 4 * recipe.rate, _SCHEDULE),
+        ParameterGroup(embeddings, _EMBEDDING_RATE * recipe.rate, _SCHEDULE),
     )
     optimise(cell, groups, loss, recipe.steps, title="Words", max_gradient_norm=1.0)
 
