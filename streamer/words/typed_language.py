@@ -1,5 +1,7 @@
 """The language of a chat's typed turns, from each speaker's turns so far."""
 
+import io
+import lzma
 import re
 from functools import cache
 from typing import TYPE_CHECKING
@@ -24,9 +26,18 @@ _WORD = re.compile(r"\S*[\d@/_\[]\S*|(\S+)")  # the group leaves out codes, link
 
 @cache
 def load_identifier() -> "LanguageIdentifier":
-    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+    """Unpacked in memory: the library's own loader needs a large temporary file."""
+    from py3langid.langid import MODEL_DIR, MODEL_FILE, LanguageIdentifier
 
-    identifier = LanguageIdentifier.from_model_file(MODEL_FILE)
+    model = np.load(io.BytesIO(lzma.decompress((MODEL_DIR / MODEL_FILE).read_bytes())))
+    identifier = LanguageIdentifier(
+        model["ptc"],
+        model["pc"],
+        model["classes"].tolist(),
+        memoryview(model["nextmove"].ravel()),
+        model["out_feat"].tolist(),
+        tk_row=model["nextmove_row"].tolist(),
+    )
     identifier.set_languages([code for code in identifier.labels if len(code) == 2])
     return identifier
 
