@@ -71,9 +71,9 @@ def test_sample_types_agree(tracker, speech):
 @pytest.mark.parametrize(("gain", "offset"), [(0.1, 0), (1, 0.3), (5, 0), (32768, 0)])
 def test_level_and_offset_change_no_emotion(tracker, speech, gain, offset):
     expected, found = (turns(hear(tracker, a)) for a in (speech, speech * gain + offset))
-    assert [turn.emotion for turn in found] == [turn.emotion for turn in expected]
     np.testing.assert_allclose(stretches(found), stretches(expected), atol=0.07)
     for ours, theirs in zip(found, expected, strict=True):
+        assert ours.probabilities == pytest.approx(theirs.probabilities, abs=0.05)
         assert ours.prosody.pitch_hz == pytest.approx(theirs.prosody.pitch_hz, rel=0.05)
         assert ours.prosody.loudness == pytest.approx(
             theirs.prosody.loudness * gain**0.66, rel=0.15
