@@ -20,7 +20,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: node
-          image: erc-stream:0.3.0
+          image: erc-stream:0.4.0
           ports: [{name: http, containerPort: 8765}]
           env:
             - {name: ERC_MQTT, value: "mqtt://erc-broker:1883"}
