@@ -71,7 +71,7 @@ SpeakerRule = EmotionRule | SentimentRule | FallRule
 Rule = SpeakerRule | SilenceRule | OverlapRule | PhraseRule
 
 DEFAULT_RULES: tuple[Rule, ...] = (
-    EmotionRule(name="sustained anger", emotions=("angry",), seconds=4, evidence=2.0),
+    EmotionRule(name="sustained anger", emotions=("angry",), seconds=4, evidence=1.5),
     FallRule(name="sharp fall in sentiment", threshold=0.7, seconds=5, window=20),
     SilenceRule(name="long silence", seconds=30),
     OverlapRule(name="talking over each other", seconds=6),
