@@ -15,6 +15,7 @@ from streamer.events import Event
 from streamer.session.chat import Chat
 from streamer.session.conversation import check_call_id
 from streamer.tracker import Tracker
+from streamer.words.typed_language import load_identifier
 
 CALLER, AGENT = "customer", "agent"
 MAX_WAITING = 32  # turns that are not yet scored; past it, new ones are dropped
@@ -116,6 +117,7 @@ class Listener:
             self._chat = self._tracker.open_chat(call=self._id, metadata=self._metadata)
             if encoder := self._tracker.bundle.text_encoder:
                 encoder.load()
+            load_identifier()
         return job(self._chat)
 
 

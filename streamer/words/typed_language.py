@@ -42,26 +42,36 @@ def load_identifier() -> "LanguageIdentifier":
     return identifier
 
 
+@cache
+def _prior() -> np.ndarray:
+    """In the order of the identifier's labels."""
+    codes = load_identifier().labels
+    known = dict.fromkeys(SUPPORTED, _SUPPORTED_PRIOR) | {ENGLISH: _ENGLISH_PRIOR}
+    other = (1 - sum(known.values())) / (len(codes) - len(known))
+    return np.array([known.get(code, other) for code in codes])
+
+
 class TypedLanguages:
-    """A hidden Markov model for each speaker, so that "ok" or a name keeps their language."""
+    """A hidden Markov model for each speaker, so that "ok" or a name keeps their language.
+
+    Making one loads nothing, since a server opens chats on its event loop.
+    """
 
     def __init__(self) -> None:
-        self._identifier = load_identifier()
-        self._codes = self._identifier.labels
-        known = dict.fromkeys(SUPPORTED, _SUPPORTED_PRIOR) | {ENGLISH: _ENGLISH_PRIOR}
-        other = (1 - sum(known.values())) / (len(self._codes) - len(known))
-        self._prior = self._latest = np.array([known.get(code, other) for code in self._codes])
         self._beliefs: dict[str, np.ndarray] = {}
+        self._last_speaker = ""
 
     def identify(self, speaker: str, text: str) -> str:
         """Call it once for each turn, in order."""
+        identifier, prior = load_identifier(), _prior()
+        codes, latest = identifier.labels, self._beliefs.get(self._last_speaker, prior)
         switch = _SWITCH if speaker in self._beliefs else _NEWCOMER_SWITCH
-        belief = (1 - switch) * self._beliefs.get(speaker, self._latest) + switch * self._prior
+        belief = (1 - switch) * self._beliefs.get(speaker, latest) + switch * prior
         words = " ".join(_WORD.findall(text[:_MAX_CHARACTERS].lower()))
-        scores = dict(self._identifier.rank(f" {words} "))
-        evidence = _EVIDENCE_SCALE * np.array([scores[code] for code in self._codes])
+        scores = dict(identifier.rank(f" {words} "))
+        evidence = _EVIDENCE_SCALE * np.array([scores[code] for code in codes])
         evidence -= _EVIDENCE_SCALE * max(scores[code] for code in SUPPORTED)
         evidence -= evidence.clip(0, _CHANCE_LEAD)
         belief *= np.exp(evidence - evidence.max())
-        self._beliefs[speaker] = self._latest = belief / belief.sum()
-        return self._codes[belief.argmax()]
+        self._beliefs[speaker], self._last_speaker = belief / belief.sum(), speaker
+        return codes[belief.argmax()]
