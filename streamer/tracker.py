@@ -23,6 +23,7 @@ from streamer.speakers.roles import Roles, parse_roles
 from streamer.speakers.spec import Defaults, PartySpec
 from streamer.stream import Stream
 from streamer.words.languages import SUPPORTED
+from streamer.words.masking import Masker
 from streamer.words.transcriber import WordsPolicy
 from streamer.words.whisper import Whisper
 from streamer.words.whisper_files import prepare_whisper
@@ -65,7 +66,8 @@ class Tracker:
         rules = make_rules(alerts, self.bundle.description.labels, score_agents)
         self._policy = Policy(self.bundle, rules, mask, hindsight)
         self._phrase_rules = [rule for rule in rules if isinstance(rule, PhraseRule)]
-        self._check_phrases_are_not_masked()
+        if mask:
+            self._check_phrases_are_not_masked()
         if speaker_model:
             self._speaker_model = FilterBankSpeakerModel(Path(speaker_model))
         self._known = enrol(self._speaker_model, enroll) if enroll else []
@@ -118,8 +120,16 @@ class Tracker:
         partials: bool = False,
     ) -> Stream:
         """As `open_call`, for asyncio. With `partials`, long utterances are scored as they go."""
-        named = partial(self.open_call, rate, channels, call=call, metadata=metadata)
-        opener = partial(named, roles=roles, speakers=speakers, separate=separate)
+        opener = partial(
+            self.open_call,
+            rate,
+            channels,
+            call=call,
+            roles=roles,
+            speakers=speakers,
+            metadata=metadata,
+            separate=separate,
+        )
         return Stream(opener, rate, channels, partials)
 
     def open_chat(
@@ -155,7 +165,7 @@ class Tracker:
         """Rules see the masked text."""
         for rule in self._phrase_rules:
             for phrase in rule.phrases:
-                masked = (self._open(None, None).mask("", phrase, code) for code in SUPPORTED)
+                masked = (Masker().mask("", phrase, code) for code in SUPPORTED)
                 if phrase not in masked:
                     raise RuleError(
                         f"the phrase rule {rule.name!r} can never hear {phrase!r}, which is "

@@ -42,10 +42,9 @@ class Evidence:
         return chance(self._rule, turn) >= _CALM_BELOW * self._rule.threshold
 
     def ends(self, turn: Timed) -> bool:
-        """Real thanks are."""
-        return (turn.sentiment or 0) > _PLEASED_ABOVE and chance(
-            self._rule, turn
-        ) < self._rule.threshold
+        """Whether the turn, as real thanks do, shows at once that the trouble is over."""
+        pleased = (turn.sentiment or 0) > _PLEASED_ABOVE
+        return pleased and chance(self._rule, turn) < self._rule.threshold
 
 
 def chance(rule: EmotionRule, turn: Timed) -> float:

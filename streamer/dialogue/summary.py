@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from streamer.events import Moment, Party, SpeakerSummary, Summary, Turn
-from streamer.words.languages import SUPPORTED
+from streamer.words.languages import is_foreign
 
 _EDGE_S = 10.0  # of a speaker's own speech: what counts as their opening and their closing
 _INTERRUPTION_S = 1.0  # a shorter turn over someone else's is a "mm-hm"
@@ -44,7 +44,7 @@ def turn_span(turn: Turn, clock: float) -> tuple[float, float]:
 def party_of(turn: Turn, known: Party | None) -> Party:
     """A published turn's party. A scored one's turn has no scores if it is only foreign text."""
     scored = turn.emotion is not None or turn.role == "customer"
-    if known and known.role == turn.role and turn.language not in (None, *SUPPORTED):
+    if known and known.role == turn.role and is_foreign(turn.language):
         scored |= known.scored
     return Party(turn.channel, turn.speaker, turn.role, scored)
 

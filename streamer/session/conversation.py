@@ -25,7 +25,7 @@ from streamer.events import (
 from streamer.session.hindsight import revise
 from streamer.session.scorer import Scorer, TurnInput
 from streamer.session.timeline import Timeline
-from streamer.words.languages import ENGLISH, SUPPORTED
+from streamer.words.languages import ENGLISH, SUPPORTED, is_foreign
 from streamer.words.masking import Masker
 
 MAX_ID_LENGTH = 200
@@ -149,7 +149,10 @@ class Conversation:
     def _report_language(self, turn: TurnInput) -> list[Event]:
         """Say once for each speaker that their words do not count."""
         speaker = turn.party.speaker
-        if not (turn.is_foreign and turn.party.scored) or speaker in self._foreign_speakers:
+        if (
+            not (is_foreign(turn.language) and turn.party.scored)
+            or speaker in self._foreign_speakers
+        ):
             return []
         self._foreign_speakers.add(speaker)
         message = (

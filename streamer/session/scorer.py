@@ -12,7 +12,7 @@ from streamer.dialogue.decoder import Decoder
 from streamer.events import Attended, Party
 from streamer.features.voice import VoiceFeatures
 from streamer.session.hindsight import PastTurn
-from streamer.words.languages import SUPPORTED
+from streamer.words.languages import is_foreign
 from streamer.words.sentences import Sentences
 
 Scores = dict[str, Any]  # fields of a `turn` or a `partial`
@@ -28,11 +28,6 @@ class TurnInput(NamedTuple):
     text: str | None = None
     language: str | None = None  # of speech, it may be known where there is no text
     spoken: bool = False  # it came with its own audio, on no channel
-
-    @property
-    def is_foreign(self) -> bool:
-        """Whether its words are in a language that cannot be scored."""
-        return self.language not in (None, *SUPPORTED)
 
 
 class Scorer:
@@ -68,7 +63,7 @@ class Scorer:
     def _try_step(self, turn: TurnInput) -> tuple[Inputs, Step]:
         party, encoder, words = turn.party, self._bundle.text_encoder, None
         wanted = party.scored or self._dialogue.takes_context
-        if encoder and wanted and turn.text is not None and not turn.is_foreign:
+        if encoder and wanted and turn.text is not None and not is_foreign(turn.language):
             words = encoder.encode(turn.text)
         inputs = make_inputs(turn.voice, words, self._pause(turn), scored=party.scored)
         return inputs, self._dialogue.try_step(party.speaker, inputs)

@@ -2,3 +2,8 @@
 
 ENGLISH = "en"
 SUPPORTED = (ENGLISH, "es", "de", "pt", "fr")
+
+
+def is_foreign(language: str | None) -> bool:
+    """Whether words are known to be in a language that cannot be scored."""
+    return language is not None and language not in SUPPORTED

@@ -4,7 +4,6 @@ So the networks learn from the turns that the endpointer really makes, fragments
 """
 
 import multiprocessing
-import os
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
@@ -21,7 +20,7 @@ from streamer.dialogue.cell import LONG_PAUSE_S
 from streamer.evaluation.clips import find_utterances, load_wave
 from streamer.features.prosody import SIZE as PROSODY_SIZE
 from streamer.features.voice import VoiceExtractor, VoiceFeatures
-from streamer.inference import Floats, open_network
+from streamer.inference import Floats, open_network, usable_cores
 from streamer.training.cache import atomic_write, cache_key, content_hash, derive_seed
 from streamer.training.data.augmentation import Augmenter, draw_parameters, whisper
 from streamer.training.data.backgrounds import Backgrounds, synthesise_tones
@@ -75,7 +74,7 @@ class FeatureCache:
                 missing[path] = job
         if missing:
             context = multiprocessing.get_context("spawn")
-            with ProcessPoolExecutor(min(os.cpu_count() or 1, len(missing)), context) as pool:
+            with ProcessPoolExecutor(min(usable_cores(), len(missing)), context) as pool:
                 done = pool.map(self._extract, missing.values(), missing)
                 list(show_progress(done, "Features", len(missing)))
         return [_load(path, drop_prosody) for path, drop_prosody in paths]

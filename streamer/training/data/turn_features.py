@@ -1,6 +1,5 @@
 """The features of labelled turns, from a bundle's speech and text encoders."""
 
-import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
@@ -17,7 +16,7 @@ from streamer.errors import AudioError, InputError
 from streamer.evaluation.clips import find_utterances
 from streamer.evaluation.labelled import MAX_TURN_S, LabelledTurn
 from streamer.features.voice import VoiceFeatures
-from streamer.inference import Floats
+from streamer.inference import Floats, usable_cores
 from streamer.training.cache import derive_seed
 from streamer.training.data.augmentation import PARAMETERS, Augmenter
 from streamer.training.progress import show_progress
@@ -41,7 +40,7 @@ def extract_features(
     An agent's voice is measured only where they have a label.
     """
     extract = partial(_extract_call, model, Augmenter([], []), versions)
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with ThreadPoolExecutor(usable_cores()) as pool:
         try:
             done = show_progress(pool.map(extract, calls), "Features", len(calls))
             return [turn for call in done for turn in call]

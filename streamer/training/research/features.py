@@ -1,6 +1,5 @@
 """The kinds of features that an experiment can take, each as (turns, size)."""
 
-import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -12,7 +11,7 @@ from torch import Tensor
 from streamer.bundle import load_bundle
 from streamer.errors import InputError
 from streamer.evaluation.labelled import LabelledTurn
-from streamer.inference import open_network
+from streamer.inference import open_network, usable_cores
 from streamer.training.cache import atomic_write, cache_key, save_tensors
 from streamer.training.data.turn_features import extract_features
 from streamer.training.optimisation import Checkpoint
@@ -45,7 +44,7 @@ def fine_tuned_features(
             classifier.export(unfinished)
     if not (saved := cache / f"texts-{cache_key(key, texts)}.pt").exists():
         text_encoder = TextEncoder(lambda: open_network(str(network)))
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
+        with ThreadPoolExecutor(usable_cores()) as pool:
             vectors = [*show_progress(pool.map(text_encoder.encode, texts), "Features", len(texts))]
         save_tensors(_stack(vectors, "text"), saved)
     return torch.load(saved)

@@ -5,7 +5,6 @@ someone who starts to shout the same speaker.
 """
 
 import multiprocessing
-import os
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
@@ -23,7 +22,7 @@ from streamer.errors import InputError
 from streamer.evaluation.clips import load_speech
 from streamer.evaluation.labelled import by_speaker, read_manifest
 from streamer.features.voice import STEP
-from streamer.inference import Floats, Session, shipped_folder
+from streamer.inference import Floats, Session, shipped_folder, usable_cores
 from streamer.speakers.embeddings import split_encoder
 from streamer.training.cache import cache_key, content_hash, derive_seed, save_tensors
 from streamer.training.data.augmentation import (
@@ -100,7 +99,7 @@ class FrameCache:
         """Make the files that are missing, on all cores, and give all the paths."""
         paths = self.paths(speakers)
         missing = {p: clips for p, clips in zip(paths, speakers, strict=True) if not p.exists()}
-        with ProcessPoolExecutor(os.cpu_count(), multiprocessing.get_context("spawn")) as pool:
+        with ProcessPoolExecutor(usable_cores(), multiprocessing.get_context("spawn")) as pool:
             done = pool.map(self._extract, missing.values(), missing, chunksize=4)
             list(show_progress(done, "Features", len(missing)))
         return paths

@@ -1,6 +1,5 @@
 """Teacher targets for distillation: each clip's speech, and a larger Whisper's frames for it."""
 
-import os
 import tempfile
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +13,7 @@ from torch import Tensor, nn
 from streamer.evaluation.clips import load_speech
 from streamer.evaluation.labelled import LabelledTurn
 from streamer.features.voice import STEP
-from streamer.inference import Session, open_network
+from streamer.inference import Session, open_network, usable_cores
 from streamer.training.cache import cache_key, content_hash, save_tensors
 from streamer.training.nets.export import export_encoder
 from streamer.training.nets.speech_encoder import SpeechEncoder, align_taps, load_whisper
@@ -56,7 +55,7 @@ def teacher_targets(
 
     settings = recipe.teacher, recipe.teacher_revision, recipe.teacher_taps
     targets, starts = [], range(0, len(clips), _CLIPS_A_FILE)
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with ThreadPoolExecutor(usable_cores()) as pool:
         for start in show_progress(starts, "Teacher", len(starts)):
             part = clips[start : start + _CLIPS_A_FILE]
             files = [clip.path for clip in part]

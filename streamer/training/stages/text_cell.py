@@ -48,7 +48,7 @@ def train_on_scripts(
     step.text_projection = fixed_linear(select, torch.zeros(TEXT_FEATURES))
     scripts = ScriptSampler(
         read_scripts(),
-        lambda text: select.numpy() @ text_encoder.encode(text),
+        lambda text: text_encoder.encode(text)[:TEXT_FEATURES],
         shares.numpy(),
         voices,
         recipe,
