@@ -2,8 +2,10 @@ import asyncio
 import threading
 from contextlib import asynccontextmanager
 
+import framing
 import numpy as np
 import pytest
+import soundfile
 from brokers import Broker
 from browsers import other_origin, page  # noqa: F401
 
@@ -47,3 +49,13 @@ def busy_whisper(monkeypatch):
 
     monkeypatch.setattr(Whisper, "transcribe", held)
     return hold
+
+
+@pytest.fixture(scope="module")
+def bank(data):
+    return framing.to_mulaw(soundfile.read(data / "calls" / "bank.wav", dtype="int16")[0])
+
+
+@pytest.fixture(scope="module")
+def codes(phone_call):
+    return framing.to_mulaw(phone_call)
